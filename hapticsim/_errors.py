@@ -22,6 +22,6 @@ def import_extra(module: str, extra: str, purpose: str, error: type[InputError] 
         return importlib.import_module(module)
     except ImportError:
         raise error(
-            f'{purpose} needs the package {module.partition(".")[0]}. '
+            f"{purpose} needs the package {module.partition('.')[0]}. "
             f'In the hapticsim checkout, run: pip install ".[{extra}]"'
         ) from None

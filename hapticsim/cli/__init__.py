@@ -1,1 +1,68 @@
-"""Private."""
+"""The command line. The flags are public; this package is private.
+
+Each subcommand is the module of its name, with `add_arguments(parser)` and `run(arguments)`, which returns the exit
+status. Only the chosen module is imported, and it imports what is slow inside `run`.
+"""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from hapticsim._errors import InputError, SimulationError
+
+DONE, FAULT, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
+
+SUBCOMMANDS = {
+    "serve": "run a scene in real time against a device or the mock",
+    "replay": "simulate a log, or a table of grip motion, again",
+    "keys": "make the keys that a server needs to listen beyond loopback",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    arguments = _parser(words[0] if words else "").parse_args(words)
+    try:
+        return int(arguments.run(arguments))
+    except InputError as error:
+        return _fail(error, BAD_INPUT)
+    except SimulationError as error:
+        return _fail(error, FAULT)
+    except BrokenPipeError:  # whoever read the output has left, as `head` does
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return DONE
+    except OSError as error:
+        return _fail(error, FAULT)
+    except KeyboardInterrupt:
+        return INTERRUPTED
+
+
+def _parser(chosen: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="hapticsim",
+        description="A rigid-body simulation that people touch.",
+        epilog="Exit status: 0 done, 1 a fault while running, 2 bad input.",
+    )
+    parser.add_argument("--version", action="version", version=_version() if chosen == "--version" else "")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name, summary in SUBCOMMANDS.items():
+        # An abbreviation that works today would break when a later release adds a flag.
+        command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        if name == chosen:
+            module = importlib.import_module(f"hapticsim.cli.{name}")
+            module.add_arguments(command)
+            command.set_defaults(run=module.run)
+    return parser
+
+
+def _version() -> str:
+    from importlib import metadata
+
+    return f"hapticsim {metadata.version('hapticsim')}"
+
+
+def _fail(error: Exception, status: int) -> int:
+    print(f"hapticsim: {error}", file=sys.stderr)
+    return status

@@ -1,0 +1,15 @@
+"""Fill the kernel cache once, so that parallel test workers do not each compile the same code."""
+
+import subprocess
+import sys
+import tempfile
+
+
+def main():
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["serve", "--duration", "0.1", "--endpoint", f"ipc://{folder}/control"]
+        return subprocess.run([sys.executable, "-m", "hapticsim", *command], check=False).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
