@@ -1,0 +1,59 @@
+"""What a scene file can say about effects: forces added at the hand, which move no body."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+_Positive = Annotated[float, msgspec.Meta(gt=0)]
+_NotNegative = Annotated[float, msgspec.Meta(ge=0)]
+
+
+class _Table(msgspec.Struct, forbid_unknown_fields=True, frozen=True, kw_only=True):
+    pass
+
+
+class Vibration(_Table, frozen=True):
+    """A decaying sine that starts on impact with a material, or on entering a region."""
+
+    amplitude: _NotNegative = 2.0  # N for each m/s of the impact
+    frequency: _Positive = 120.0  # Hz
+    decay: _Positive = 0.02  # s, to 1/e
+
+
+class Texture(_Table, frozen=True):
+    """Ridges that resist and help the motion in turn."""
+
+    amplitude: _NotNegative = 0.2  # on a material, a share of the normal force; in a region, N
+    wavelength: _Positive = 0.002  # m in the scene
+
+
+class Snap(_Table, frozen=True):
+    """A magnet: towards a material's surface, or towards a region's centre, z axis or xy plane."""
+
+    force: _NotNegative = 1.0  # N at its strongest
+    range: _Positive = 0.01  # m in the scene; there is no force beyond it
+    to: Literal["point", "line", "plane"] = "point"  # for a region
+
+
+class Effects(_Table, frozen=True):
+    vibration: Vibration | None = None
+    texture: Texture | None = None
+    viscosity: _NotNegative = 0.0  # N s/m
+    snap: Snap | None = None
+
+
+class Region(_Table, frozen=True):
+    """A box or a ball of space, fixed in the world. With neither `size` nor `radius` it is everywhere."""
+
+    effects: Effects
+    name: str = ""
+    position: tuple[float, float, float] = (0.0, 0.0, 0.0)
+    orientation: tuple[float, float, float, float] = (1.0, 0.0, 0.0, 0.0)
+    size: tuple[_Positive, _Positive, _Positive] | None = None  # a box's whole edges
+    radius: _Positive | None = None
+
+    def __post_init__(self) -> None:
+        if self.size is not None and self.radius is not None:
+            raise ValueError("give `size` for a box or `radius` for a ball, not both")
+        if sum(part * part for part in self.orientation) < 1e-12:
+            raise ValueError("`orientation` must be a quaternion [w, x, y, z] that is not zero")
