@@ -1,0 +1,1 @@
+"""Private. Hulls, surfaces and their mass properties, as plain arrays."""

@@ -1,0 +1,1 @@
+"""Private. From a mesh file to pieces that collide. Imported only for a scene that names one."""

@@ -1,0 +1,257 @@
+"""Every table and key of a scene file. Stored scenes open for ever, so keys are only added, and defaults stay."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from hapticsim._errors import SceneError
+from hapticsim.scene.description import ORIGIN, UNTURNED, Quaternion, Vector
+from hapticsim.scene.effects import Effects, Region
+from hapticsim.scene.toml_file import convert
+
+FORMAT = 1
+MAX_BODIES = 50_000
+MAX_PIECES = 200_000
+
+Positive = Annotated[float, Meta(gt=0)]
+NotNegative = Annotated[float, Meta(ge=0)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+Length = Annotated[float, Meta(ge=1e-7, le=1e6)]
+Count = Annotated[int, Meta(ge=1)]
+Name = Annotated[str, Meta(min_length=1, max_length=200)]
+Colour = str | Annotated[tuple[Fraction, ...], Meta(min_length=3, max_length=4)]
+Names = Name | tuple[Name, ...]
+JointValue = float | tuple[float, ...]
+
+
+class Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, kw_only=True):
+    pass
+
+
+class WorldSpec(Table, frozen=True, kw_only=True):
+    title: str = ""
+    rate: Annotated[float, Meta(ge=1, le=1e7)] = 1000.0
+    gravity: Vector = (0.0, 0.0, -9.81)
+    integrator: Literal["semi-implicit", "euler", "rk4"] = "semi-implicit"
+    contact: Literal["penalty", "lcp", "iterative"] = "penalty"
+    sleep: bool = True
+    max_contacts: Annotated[int, Meta(ge=1, le=2_000_000)] | None = None
+
+
+class SurfaceSpec(Table, frozen=True, kw_only=True):
+    static_friction: NotNegative | None = None
+    dynamic_friction: NotNegative | None = None
+    restitution: Fraction | None = None
+    stiffness: Positive | None = None
+    damping: NotNegative | None = None
+    rolling_resistance: NotNegative | None = None
+
+
+class MaterialSpec(SurfaceSpec, frozen=True, kw_only=True):
+    density: Positive = 1000.0
+    colour: Colour | None = None
+    effects: Effects | None = None
+
+
+class MaterialPairSpec(SurfaceSpec, frozen=True, kw_only=True):
+    materials: tuple[Name, Name]
+
+
+class ShapeTable(Table, frozen=True, kw_only=True, tag_field="type"):
+    position: Vector = ORIGIN
+    orientation: Quaternion = UNTURNED
+    colour: Colour | None = None
+
+
+class PlaneSpec(ShapeTable, frozen=True, kw_only=True, tag="plane"):
+    pass
+
+
+class BoxSpec(ShapeTable, frozen=True, kw_only=True, tag="box"):
+    size: tuple[Length, Length, Length]
+
+
+class SphereSpec(ShapeTable, frozen=True, kw_only=True, tag="sphere"):
+    radius: Length
+
+
+class CapsuleSpec(ShapeTable, frozen=True, kw_only=True, tag="capsule"):
+    radius: Length
+    length: Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class CylinderSpec(ShapeTable, frozen=True, kw_only=True, tag="cylinder"):
+    radius: Length
+    length: Length
+
+
+class TubeSpec(ShapeTable, frozen=True, kw_only=True, tag="tube"):
+    inner_radius: Length
+    outer_radius: Length
+    length: Length
+
+
+class ConvexSpec(ShapeTable, frozen=True, kw_only=True, tag="convex"):
+    points: Annotated[tuple[Vector, ...], Meta(min_length=4)]
+
+
+class MeshSpec(ShapeTable, frozen=True, kw_only=True, tag="mesh"):
+    file: Annotated[str, Meta(min_length=1)]
+    scale: float | Vector | None = None
+    convex: bool = False
+    tolerance: Length | None = None
+
+
+ShapeSpec = PlaneSpec | BoxSpec | SphereSpec | CapsuleSpec | CylinderSpec | TubeSpec | ConvexSpec | MeshSpec
+
+
+class GainsSpec(Table, frozen=True, kw_only=True):
+    kp: NotNegative | None = None
+    kd: NotNegative | None = None
+    K: NotNegative | None = None
+    B: NotNegative | None = None
+    frequency: NotNegative | None = None
+    damping_ratio: NotNegative | None = None
+
+
+class ServoSpec(GainsSpec, frozen=True, kw_only=True):
+    position: Vector | None = None
+    orientation: Quaternion | None = None
+    angular: GainsSpec | None = None
+    max_force: Positive | None = None
+    max_torque: Positive | None = None
+
+
+class RepeatSpec(Table, frozen=True, kw_only=True):
+    count: tuple[Count, Count, Count]
+    step: Vector
+
+
+class PlacedSpec(Table, frozen=True, kw_only=True):
+    name: Name | None = None
+    position: Vector = ORIGIN
+    orientation: Quaternion = UNTURNED
+    velocity: Vector = ORIGIN
+    angular_velocity: Vector = ORIGIN
+    material: Name = "default"
+    colour: Colour | None = None
+    groups: Names = "default"
+    collides_with: Names | None = None
+
+
+class BodySpec(PlacedSpec, frozen=True, kw_only=True):
+    fixed: bool = False
+    shape: ShapeSpec | tuple[ShapeSpec, ...] = ()
+    mass: NotNegative | None = None
+    centre: Vector | None = None
+    inertia: tuple[float | Vector, ...] | None = None
+    servo: ServoSpec | None = None
+    repeat: RepeatSpec | None = None
+
+
+class ExcludeSpec(Table, frozen=True, kw_only=True):
+    bodies: tuple[Name, Name]
+
+
+class MimicSpec(Table, frozen=True, kw_only=True):
+    joint: Name
+    multiplier: float = 1.0
+    offset: float = 0.0
+
+
+class WaveSpec(Table, frozen=True, kw_only=True):
+    amplitude: float
+    frequency: NotNegative
+    phase: float = 0.0
+
+
+class FeedbackSpec(Table, frozen=True, kw_only=True):
+    joint: Name
+    position: float = 0.0
+    velocity: float = 0.0
+
+
+class DriveSpec(GainsSpec, frozen=True, kw_only=True):
+    """What may be set for all of a robot's joints at once."""
+
+    damping: NotNegative | None = None
+    friction: NotNegative | None = None
+    armature: NotNegative | None = None
+    max_effort: NotNegative | None = None
+
+
+class MotionSpec(DriveSpec, frozen=True, kw_only=True):
+    """All of a joint but where it is, which a robot's file gives."""
+
+    position: JointValue | None = None
+    velocity: JointValue | None = None
+    target: JointValue | None = None
+    target_velocity: float | None = None
+    limits: tuple[float, float] | None = None
+    mimic: MimicSpec | None = None
+    wave: WaveSpec | None = None
+    feedback: FeedbackSpec | tuple[FeedbackSpec, ...] | None = None
+
+
+class JointSpec(MotionSpec, frozen=True, kw_only=True):
+    name: Name | None = None
+    type: Literal["hinge", "slider", "ball", "fixed"]
+    parent: Name = "world"
+    child: Name
+    anchor: Vector | None = None
+    axis: Vector | None = None
+    closes_loop: bool = False
+
+
+class LinkSpec(Table, frozen=True, kw_only=True):
+    material: Name | None = None
+    colour: Colour | None = None
+
+
+class RobotSpec(PlacedSpec, frozen=True, kw_only=True):
+    urdf: Annotated[str, Meta(min_length=1)]
+    fixed: bool = True
+    self_collision: bool = False
+    convex: bool = True
+    packages: dict[str, str] = {}
+    joints: DriveSpec | None = None
+    joint: dict[str, MotionSpec] = {}
+    link: dict[str, LinkSpec] = {}
+
+
+class ToolSpec(Table, frozen=True, kw_only=True):
+    name: Name | None = None
+    body: Name
+    stiffness: Positive | None = None
+    damping: NotNegative | None = None
+    angular_stiffness: NotNegative | None = None
+    angular_damping: NotNegative | None = None
+    feel_weight: bool = False
+    scale: Annotated[float, Meta(ge=1e-6, le=1e6)] = 1.0
+    offset: Vector = ORIGIN
+
+
+class SceneSpec(Table, frozen=True, kw_only=True):
+    format: Count = FORMAT
+    world: WorldSpec = WorldSpec()
+    material: dict[str, MaterialSpec] = {}
+    material_pair: tuple[MaterialPairSpec, ...] = ()
+    body: tuple[BodySpec, ...] = ()
+    exclude: tuple[ExcludeSpec, ...] = ()
+    joint: tuple[JointSpec, ...] = ()
+    robot: tuple[RobotSpec, ...] = ()
+    tool: tuple[ToolSpec, ...] = ()
+    region: tuple[Region, ...] = ()
+
+
+def check_tables(tables: Any, source: str) -> SceneSpec:
+    version = tables.get("format") if isinstance(tables, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise SceneError(f"{source}: format: this release reads format {FORMAT} and older. Install a newer hapticsim.")
+    return convert(tables, SceneSpec, source, SceneError, {"limits", "max_effort", "max_force", "max_torque"})
+
+
+def given(table: msgspec.Struct, kind: type[msgspec.Struct]) -> dict[str, Any]:
+    """Those keys of `kind` for which the table has a value."""
+    return {key: value for key in kind.__struct_fields__ if (value := getattr(table, key)) is not None}
