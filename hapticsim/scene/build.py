@@ -1,5 +1,6 @@
 """From a checked scene file to its description."""
 
+import itertools
 from collections.abc import Sequence
 
 from msgspec.structs import asdict, replace
@@ -12,7 +13,9 @@ from hapticsim.scene.description import Body, Description, Joint, Settings, Tool
 from hapticsim.scene.joints import build_joints
 from hapticsim.scene.materials import build_material_pairs, build_materials
 from hapticsim.scene.notes import Notes
-from hapticsim.scene.schema import JointSpec, SceneSpec, ToolSpec
+from hapticsim.scene.schema import JointSpec, RobotSpec, SceneSpec, ToolSpec
+from hapticsim.scene.urdf.repair import repair_links
+from hapticsim.scene.urdf.robot import add_robot
 
 
 def build(spec: SceneSpec, assets: Assets, notes: Notes) -> tuple[Description, list[Appearance]]:
@@ -20,8 +23,12 @@ def build(spec: SceneSpec, assets: Assets, notes: Notes) -> tuple[Description, l
     made = Bodies(spec, assets, notes)
     for table in each_body(spec, notes):
         made.add(table, notes.at("body", table.name))
-    joint_tables = each_joint(spec)
-    joints = build_joints(joint_tables, made.bodies, notes)
+    robots = each_robot(spec)
+    notes.numbered("robot", (str(robot.name) for robot in robots))
+    links = [add_robot(robot, number, made, notes.at("robot", robot.name)) for number, robot in enumerate(robots)]
+    joints = build_joints([*each_joint(spec), *itertools.chain(*links)], made.bodies, notes)
+    if robots:
+        repair_links(made.bodies, joints, materials, notes)
     _require_inertia(made.bodies, joints, notes)
     numbers = {body.name: number for number, body in enumerate(made.bodies)}
     description = Description(
@@ -32,13 +39,17 @@ def build(spec: SceneSpec, assets: Assets, notes: Notes) -> tuple[Description, l
         bodies=tuple(made.bodies),
         joints=tuple(joints),
         tools=_tools(each_tool(spec), made.bodies, numbers, notes),
-        excluded=_excluded(spec, numbers, notes),
+        excluded=_excluded(spec, numbers, notes) + _within_robots(spec, made.bodies),
     )
     return description, made.appearances
 
 
 def each_joint(spec: SceneSpec) -> list[JointSpec]:
     return [replace(table, name=table.name or f"joint{number}") for number, table in enumerate(spec.joint, 1)]
+
+
+def each_robot(spec: SceneSpec) -> list[RobotSpec]:
+    return [replace(table, name=table.name or f"robot{n if n > 1 else ''}") for n, table in enumerate(spec.robot, 1)]
 
 
 def each_tool(spec: SceneSpec) -> list[ToolSpec]:
@@ -83,3 +94,10 @@ def _excluded(spec: SceneSpec, numbers: dict[str, int], notes: Notes) -> tuple[t
             raise here.error("bodies: name two different bodies.")
         pairs.add((first, second))
     return tuple(sorted(pairs))
+
+
+def _within_robots(spec: SceneSpec, bodies: Sequence[Body]) -> tuple[tuple[int, int], ...]:
+    links = [n for n, body in enumerate(bodies) if body.pieces and body.robot >= 0]
+    robots = itertools.groupby(links, lambda n: bodies[n].robot)
+    apart = [list(group) for robot, group in robots if not spec.robot[robot].self_collision]
+    return tuple(pair for group in apart for pair in itertools.combinations(group, 2))

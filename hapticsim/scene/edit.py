@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from hapticsim._errors import SceneError
 from hapticsim.scene.bodies import each_body
-from hapticsim.scene.build import each_joint, each_tool
+from hapticsim.scene.build import each_joint, each_robot, each_tool
 from hapticsim.scene.description import Description
 from hapticsim.scene.gains import overlaid
 from hapticsim.scene.notes import Notes
@@ -36,7 +36,7 @@ def edited_spec(spec: SceneSpec, description: Description, changes: Any, notes: 
     )
     # Names that come from a place in a list are written out, so that they survive a removal.
     named = replace(
-        spec, body=tuple(each_body(spec, notes)), joint=tuple(each_joint(spec)), tool=tuple(each_tool(spec))
+        spec, body=each_body(spec, notes), joint=each_joint(spec), robot=each_robot(spec), tool=each_tool(spec)
     )
     tables = {kind: [] for kind in _LISTS} | _plain(msgspec.to_builtins(named), 0)
     _remove(tables, set(wanted.remove), description, here)

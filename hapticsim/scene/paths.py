@@ -18,7 +18,7 @@ def beside(folder: Path, written: str) -> Path:
 
 def robot_places(folder: Path, written: str, packages: Mapping[str, Path]) -> list[Path]:
     """Where a mesh that a URDF file in `folder` names may be, likeliest first."""
-    written = re.sub(r"^(?:file://)?\$\(find ([^)\s]+)\)", r"package://\1", written.replace("\\", "/"))
+    written = written.replace("\\", "/")
     folder = Path(os.path.abspath(folder))
     above = [folder, *folder.parents]
     scheme, _, rest = written.rpartition("://")

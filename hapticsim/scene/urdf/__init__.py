@@ -1,0 +1,1 @@
+"""Private. Robots from URDF files."""
