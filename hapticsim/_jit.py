@@ -10,17 +10,16 @@ text, so modules that hold kernels use absolute `from hapticsim.x import name` l
 import contextlib
 import functools
 import hashlib
-import os
 import re
-import sys
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.extending import register_jitable
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
+
+from hapticsim._cache import cache_root
+from hapticsim._fragments import register
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,7 +31,14 @@ _listeners: list[Callable[[], None]] = []
 
 def kernel(function: Function) -> Function:
     """A function that compiled code may call. Called from Python, it runs as Python."""
-    return cast(Function, register_jitable(error_model="numpy")(function))
+    register(function)
+    return function
+
+
+def inlined(function: Function) -> Function:
+    """A kernel that LLVM must inline: a hot one whose vectors would otherwise travel through memory."""
+    cast(Any, function).always_inline = True
+    return kernel(function)
 
 
 def entry(function: Function) -> Function:
@@ -56,42 +62,15 @@ def announce_compiling() -> None:
 
 def use_cache(compiled: Any, function: Callable[..., Any]) -> None:
     """Give a numba dispatcher or C callback the cache that belongs to the present sources of `function`."""
-    folder = cache_folder(function)
-    if folder is None:
-        announce_compiling()
-        return
-    configured, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         compiled._cache = _ForgivingCache(function)
-    except RuntimeError:  # numba could not write there after all
+    except RuntimeError:  # there is nowhere to write
         announce_compiling()
-    finally:
-        numba.config.CACHE_DIR = configured
 
 
 def cache_folder(function: Callable[..., Any]) -> Path | None:
     root = cache_root()
     return None if root is None else root / "kernels" / _source_hash(function.__module__.partition(".")[2])
-
-
-@functools.cache
-def cache_root() -> Path | None:
-    """The first usable of: the configured folder, the user's cache folder, a private temporary folder."""
-    configured = os.environ.get("HAPTICSIM_CACHE_DIR") or os.environ.get("NUMBA_CACHE_DIR")
-    base = os.environ.get("LOCALAPPDATA" if sys.platform == "win32" else "XDG_CACHE_HOME")
-    user = os.getuid() if hasattr(os, "getuid") else None
-    candidates = [Path(configured)] if configured else []
-    candidates.append(Path(base or os.path.expanduser("~/.cache")) / "hapticsim")
-    shared = Path(tempfile.gettempdir()) / f"hapticsim-cache-{user}"
-    for folder in [*candidates, shared]:
-        with contextlib.suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            # The cache holds code, so a folder that someone else put in the shared temporary place will not do.
-            if folder is shared and user is not None and folder.lstat().st_uid != user:
-                continue
-            tempfile.TemporaryFile(dir=folder).close()
-            return folder
-    return None
 
 
 @functools.cache
@@ -114,8 +93,31 @@ def _source_hash(module: str) -> str:
     return digest.hexdigest()[:16]
 
 
+class _Locator(UserProvidedCacheLocator):  # type: ignore[misc]
+    """The folder depends on the sources' text and not on their place, so a reinstall compiles nothing."""
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> Any:
+        folder = cache_folder(function)
+        if folder is None:
+            return None
+        locator = cls(function, file)
+        locator._cache_path = str(folder)
+        try:
+            locator.ensure_cache_path()
+        except OSError:
+            return None
+        return locator
+
+
+class _Storage(CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
     """A damaged or unwritable cache costs a compilation, never an error."""
+
+    _impl_class = _Storage
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:

@@ -122,7 +122,8 @@ class Body:
     groups: int = 1  # bits; two bodies collide if each is in a group that the other collides with
     collides_with: int = 2**62 - 1
     servo: Servo | None = None
-    robot: int = -1  # links of one robot that overlap as loaded never collide with each other
+    robot: int = -1  # links of one robot that overlap as loaded do not collide until they have parted
+    self_collision: bool = True  # False: it collides with no link of its robot
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Private. Vectors, memory and stages: what the kernels are written with."""

@@ -1,0 +1,267 @@
+"""Matrices, rotations and poses. `m @ v` is the product, and `v @ m` the product with the transpose."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple, overload
+
+import numba
+from numba.core import types
+from numba.core.imputils import lower_builtin
+from numba.core.typing.templates import AbstractTemplate, infer_global, signature
+
+from hapticsim._fragments import call_fragment
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.vectors import VEC3, Vec3, Vec6, cross, dot, dots, native, transposed
+
+
+class Mat3(NamedTuple):
+    """By columns: those of a rotation are its frame's axes."""
+
+    x: Vec3
+    y: Vec3
+    z: Vec3
+
+    @overload
+    def __matmul__(self, other: Vec3) -> Vec3: ...
+    @overload
+    def __matmul__(self, other: "Mat3") -> "Mat3": ...
+    def __matmul__(self, other: Any) -> Any:
+        return _times_vector(self, other) if isinstance(other, Vec3) else _times_matrix(self, other)
+
+    def __rmatmul__(self, other: Vec3) -> Vec3:
+        return _vector_times(other, self)
+
+
+class Quat(NamedTuple):
+    w: float
+    x: float
+    y: float
+    z: float
+
+
+class Pose(NamedTuple):
+    rot: Mat3
+    pos: Vec3
+
+
+ZERO = Vec3(0.0, 0.0, 0.0)
+ONES = Vec3(1.0, 1.0, 1.0)
+X, Y, Z = Vec3(1.0, 0.0, 0.0), Vec3(0.0, 1.0, 0.0), Vec3(0.0, 0.0, 1.0)
+STILL = Vec6(ZERO, ZERO)
+IDENTITY = Mat3(X, Y, Z)
+NOTHING = Mat3(ZERO, ZERO, ZERO)
+UNTURNED = Quat(1.0, 0.0, 0.0, 0.0)
+HUGE = 1e300
+
+
+@inlined
+def _times_vector(m: Mat3, v: Vec3) -> Vec3:
+    return m.x * v.x + m.y * v.y + m.z * v.z
+
+
+@inlined
+def _vector_times(v: Vec3, m: Mat3) -> Vec3:
+    return dots(m.x, m.y, m.z, v)
+
+
+@inlined
+def _times_matrix(a: Mat3, b: Mat3) -> Mat3:
+    return Mat3(_times_vector(a, b.x), _times_vector(a, b.y), _times_vector(a, b.z))
+
+
+def _matmul(function: Callable[..., Any], result: Any, *arguments: Any) -> None:
+    class Template(AbstractTemplate):  # type: ignore[misc]
+        key = operator.matmul
+
+        def generic(self, args: Any, kws: Any) -> Any:
+            return signature(result, *arguments) if tuple(args) == arguments else None
+
+    infer_global(operator.matmul, types.Function(Template))
+    lower_builtin(operator.matmul, *arguments)(functools.partial(call_fragment, function))
+
+
+_MAT3 = numba.typeof(IDENTITY)
+_matmul(_times_vector, VEC3, _MAT3, VEC3)
+_matmul(_vector_times, VEC3, VEC3, _MAT3)
+_matmul(_times_matrix, _MAT3, _MAT3, _MAT3)
+
+
+def larger(a: float, b: float) -> float:
+    """One instruction, where `max` is a call. With a NaN it gives `b`."""
+    return a if a > b else b
+
+
+def smaller(a: float, b: float) -> float:
+    return a if a < b else b
+
+
+def count_bits(bits: int) -> int:
+    return (int(bits) & (2**64 - 1)).bit_count()
+
+
+def lowest_bit(bits: int) -> int:
+    return (int(bits) & -int(bits)).bit_length() - 1
+
+
+native(larger, types.float64, (types.float64,) * 2, lambda b, p, q: b.select(b.fcmp_ordered(">", p, q), p, q))
+native(smaller, types.float64, (types.float64,) * 2, lambda b, p, q: b.select(b.fcmp_ordered("<", p, q), p, q))
+native(count_bits, types.int64, (types.int64,), lambda b, bits: b.ctpop(bits))
+native(lowest_bit, types.int64, (types.int64,), lambda b, bits: b.cttz(bits, b.icmp_signed("==", bits, bits)))
+
+
+@kernel
+def clamp(value: float, low: float, high: float) -> float:
+    """A NaN stays a NaN, so that it is found later and does not turn into a limit."""
+    return larger(low, smaller(high, value))
+
+
+@kernel
+def norm(v: Vec3) -> float:
+    return math.sqrt(dot(v, v))
+
+
+@kernel
+def unit(v: Vec3) -> Vec3:
+    """Along z where `v` has no direction."""
+    length = norm(v)
+    return v / length if length > 1e-150 else Z
+
+
+@kernel
+def largest(v: Vec3) -> float:
+    return larger(larger(v.x, v.y), v.z)
+
+
+@kernel
+def total(v: Vec3) -> float:
+    return v.x + v.y + v.z
+
+
+@kernel
+def column(m: Mat3, index: int) -> Vec3:
+    return m.x if index == 0 else m.y if index == 1 else m.z
+
+
+@inlined
+def transpose(m: Mat3) -> Mat3:
+    x, y, z = transposed(m.x, m.y, m.z)
+    return Mat3(x, y, z)
+
+
+@inlined
+def added(a: Mat3, b: Mat3) -> Mat3:
+    return Mat3(a.x + b.x, a.y + b.y, a.z + b.z)
+
+
+@inlined
+def scaled(m: Mat3, factor: float) -> Mat3:
+    return Mat3(m.x * factor, m.y * factor, m.z * factor)
+
+
+@inlined
+def outer(a: Vec3, b: Vec3) -> Mat3:
+    return Mat3(a * b.x, a * b.y, a * b.z)
+
+
+@kernel
+def inverse(m: Mat3) -> Mat3:
+    first = cross(m.y, m.z)
+    return scaled(transpose(Mat3(first, cross(m.z, m.x), cross(m.x, m.y))), 1.0 / dot(first, m.x))
+
+
+@inlined
+def frame_along(normal: Vec3) -> Mat3:
+    """A right-handed frame whose z is `normal` (Duff and others, 2017)."""
+    sign = 1.0 if normal.z >= 0.0 else -1.0
+    a = -1.0 / (sign + normal.z)
+    first = Vec3(1.0 + sign * normal.x * normal.x * a, sign * normal.x * normal.y * a, -sign * normal.x)
+    return Mat3(first, cross(normal, first), normal)
+
+
+@inlined
+def compose(a: Quat, b: Quat) -> Quat:
+    return Quat(
+        a.w * b.w - a.x * b.x - a.y * b.y - a.z * b.z,
+        a.w * b.x + a.x * b.w + a.y * b.z - a.z * b.y,
+        a.w * b.y + a.y * b.w + a.z * b.x - a.x * b.z,
+        a.w * b.z + a.z * b.w + a.x * b.y - a.y * b.x,
+    )
+
+
+@kernel
+def conjugate(q: Quat) -> Quat:
+    return Quat(q.w, -q.x, -q.y, -q.z)
+
+
+@inlined
+def normalised(q: Quat) -> Quat:
+    s = 1.0 / math.sqrt(q.w * q.w + q.x * q.x + q.y * q.y + q.z * q.z)
+    return Quat(q.w * s, q.x * s, q.y * s, q.z * s)
+
+
+@inlined
+def matrix(q: Quat) -> Mat3:
+    v = Vec3(q.x, q.y, q.z)
+    twice, turn = v + v, (v + v) * q.w
+    diagonal = 1.0 - dot(twice, v)
+    return Mat3(
+        twice * q.x + Vec3(diagonal, turn.z, -turn.y),
+        twice * q.y + Vec3(-turn.z, diagonal, turn.x),
+        twice * q.z + Vec3(turn.y, -turn.x, diagonal),
+    )
+
+
+@kernel
+def turn_by(rotation: Vec3) -> Quat:
+    """The rotation about a vector by its length."""
+    square = 0.25 * dot(rotation, rotation)
+    if square < 1e-4:  # the series is exact to rounding here
+        cosine = 1.0 - square * (0.5 - square * (1.0 / 24.0 - square * (1.0 / 720.0)))
+        factor = 0.5 - square * (1.0 / 12.0 - square * (1.0 / 240.0 - square * (1.0 / 10080.0)))
+    else:
+        half = math.sqrt(square)
+        cosine, factor = math.cos(half), 0.5 * math.sin(half) / half
+    return Quat(cosine, rotation.x * factor, rotation.y * factor, rotation.z * factor)
+
+
+@kernel
+def rotation_of(q: Quat) -> Vec3:
+    """The shortest vector whose `turn_by` is the same rotation."""
+    v = Vec3(q.x, q.y, q.z) if q.w >= 0.0 else Vec3(-q.x, -q.y, -q.z)
+    sine = norm(v)
+    return v * (2.0 * math.atan2(sine, abs(q.w)) / sine) if sine > 1e-9 else v * 2.0
+
+
+@inlined
+def to_world(pose: Pose, point: Vec3) -> Vec3:
+    return pose.rot @ point + pose.pos
+
+
+@inlined
+def to_local(pose: Pose, point: Vec3) -> Vec3:
+    return (point - pose.pos) @ pose.rot
+
+
+@inlined
+def power(twist: Vec6, wrench: Vec6) -> float:
+    product = twist * wrench
+    return total(product.linear + product.angular)
+
+
+@inlined
+def velocity_at(twist: Vec6, arm: Vec3) -> Vec3:
+    return twist.linear + cross(twist.angular, arm)
+
+
+@inlined
+def twist_at(twist: Vec6, arm: Vec3) -> Vec6:
+    """The same motion, told at the point `arm` further on."""
+    return Vec6(velocity_at(twist, arm), twist.angular)
+
+
+@inlined
+def wrench_from(wrench: Vec6, arm: Vec3) -> Vec6:
+    """A wrench that acts at the end of `arm`, told at its start."""
+    return Vec6(wrench.linear, wrench.angular + cross(arm, wrench.linear))

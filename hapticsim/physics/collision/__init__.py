@@ -1,0 +1,1 @@
+"""Private. Finding where shapes touch."""

@@ -1,0 +1,1 @@
+"""Private. Trees of joints."""

@@ -1,0 +1,1 @@
+"""Private. The implicit solve of contacts, joints and springs together."""
