@@ -58,9 +58,9 @@ def _parser(chosen: str) -> argparse.ArgumentParser:
 
 
 def _version() -> str:
-    from importlib import metadata
+    from hapticsim._version import version
 
-    return f"hapticsim {metadata.version('hapticsim')}"
+    return f"hapticsim {version()}"
 
 
 def _fail(error: Exception, status: int) -> int:

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+from pathlib import Path
 
 
 def positive(text: str) -> float:
@@ -13,3 +14,34 @@ def positive(text: str) -> float:
     if not 0 < value < math.inf:
         raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
     return value
+
+
+def positive_or_zero(text: str) -> float:
+    return 0.0 if text in ("0", "0.0") else positive(text)
+
+
+def add_stream_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("clients")
+    group.add_argument("--endpoint", metavar="ADDRESS", help="the control socket (default: tcp://127.0.0.1:5870)")
+    group.add_argument("--keys", type=Path, metavar="FOLDER", help="admit only clients with these keys")
+    group.add_argument(
+        "--stream-rate",
+        type=positive,
+        default=60.0,
+        metavar="HZ",
+        help="states a second, up to every tick (default: 60)",
+    )
+    group.add_argument("--view", action="store_true", help="show it in a browser")
+
+
+def add_record_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("recording")
+    group.add_argument("--record", type=Path, metavar="FILE", help="write every tick to this MCAP log")
+    group.add_argument("--overwrite", action="store_true", help="replace the log if it exists")
+    group.add_argument(
+        "--record-frames",
+        type=positive_or_zero,
+        default=10.0,
+        metavar="HZ",
+        help="how often the log also holds every body and contact patch (default: 10; 0 for never)",
+    )

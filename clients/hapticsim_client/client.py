@@ -1,0 +1,239 @@
+"""A connection to a running server."""
+
+import time
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+import zmq
+from numpy.typing import ArrayLike
+
+from hapticsim_client import wire
+from hapticsim_client.wire import Message
+
+_BUILD_SECONDS = 120.0  # an edit may bring a kind of shape or joint whose code is not compiled yet
+
+
+class ServerError(RuntimeError):
+    """The server refused a request, and changed nothing. The message is its reason."""
+
+
+class Client:
+    """Sends requests to a server and reads its stream. Use one client in each thread.
+
+    A call raises `ServerError` if it is refused and `TimeoutError` if nothing answers in `timeout` seconds. The client
+    stays usable after either, and finds a server that was restarted. `keys` is a folder made by `hapticsim keys`.
+    """
+
+    def __init__(
+        self, endpoint: str = wire.DEFAULT_ENDPOINT, *, timeout: float = 5.0, keys: str | Path | None = None
+    ) -> None:
+        self.endpoint, self.timeout = endpoint, timeout
+        self._keys = None
+        if keys is not None:
+            self._keys = wire.load_keys(keys, "server.key")[0], *wire.load_keys(keys, "client.key_secret")
+        self._control = self._connect(zmq.REQ, endpoint)
+        self._newest: zmq.Socket[bytes] | None = None
+        self._heard = 0.0
+        self._next_event = 0
+
+    def request(self, op: str, /, **keys: Any) -> Message:
+        """Send any request, and return the reply."""
+        return self._exchange({"op": op, **keys}, self.timeout)
+
+    def describe(self) -> Message:
+        """The scene, the devices and the protocol's version."""
+        return self.request("describe")
+
+    def status(self) -> Message:
+        """Timing, faults and the state of each device."""
+        return self.request("status")
+
+    def latest(self, *, after: int = 0, timeout: float | None = None) -> Message:
+        """The newest state, however long ago the last call was. Waits for a fresh one whose tick is `after` or more."""
+        if self._newest is None:
+            self._newest, self._heard = self._subscribe(newest_only=True), time.monotonic()
+        deadline = time.monotonic() + (self.timeout if timeout is None else timeout)
+        while self._newest.poll(_milliseconds(deadline - time.monotonic())):
+            state: Message = wire.unpack(self._newest.recv())
+            self._heard = time.monotonic()
+            if state["tick"] >= after:
+                return state
+            if self._heard > deadline:
+                break
+        if time.monotonic() - self._heard >= self.timeout:  # a restarted server streams from another address
+            self._newest.close()
+            self._newest = None
+        raise TimeoutError(f"no new state from the hapticsim server at {self.endpoint}")
+
+    def states(self) -> Iterator[Message]:
+        """Every state from now on, in order. A reader that falls a few thousand behind misses some."""
+        with self._subscribe(newest_only=False) as stream:
+            while stream.poll(_milliseconds(self.timeout)):
+                yield wire.unpack(stream.recv())
+        raise TimeoutError(f"no new state from the hapticsim server at {self.endpoint}")
+
+    def events(self) -> list[Message]:
+        """Contact events, markers and notices since the last call, or since the start. The server keeps 20,000."""
+        reply = self.request("events", since=self._next_event)
+        self._next_event = reply["event_count"]
+        return list(reply["events"])
+
+    def change(
+        self,
+        changes: Iterable[Message] = (),
+        *,
+        mark: str | None = None,
+        data: Message | None = None,
+        when_free: bool = False,
+        timeout: float = 10.0,
+    ) -> int:
+        """Apply all the changes, or none, on one tick, and return that tick.
+
+        `mark` starts a trial with that label and `data`. `when_free` waits, for at most `timeout` seconds, until no
+        tool touches anything.
+        """
+        changes = list(changes)
+        if mark is not None or data is not None:
+            changes.append({"op": "mark", "label": mark or "", "data": data or {}})
+        message = {"op": "change", "changes": changes, "when_free": when_free, "timeout": timeout}
+        patience = self.timeout + (timeout if when_free else 0.0)
+        if any(change.get("op") in ("edit", "load") for change in changes):
+            self.status()  # so that a server that is not there is noticed in the usual time
+            patience += _BUILD_SECONDS
+        return int(self._exchange(message, patience)["tick"])
+
+    def mark(self, label: str, data: Message | None = None, *, new_trial: bool = True) -> int:
+        """Put a marker in the stream and the log. Like every change, this returns its tick."""
+        return self._one("mark", label=label, data=data or {}, new_trial=new_trial)
+
+    def reset(self) -> int:
+        """Put every body back where the scene has it."""
+        return self._one("reset")
+
+    def apply_force(self, body: str, force: ArrayLike | None = None, torque: ArrayLike | None = None) -> int:
+        """In world axes, at the centre of mass, until changed."""
+        return self._one("force", body=body, force=force, torque=torque)
+
+    def set_body(self, body: str, **values: ArrayLike) -> int:
+        """Set any of position, orientation, velocity and angular_velocity."""
+        return self._one("set_body", body=body, **values)
+
+    def set_joint(self, joint: str, **values: ArrayLike) -> int:
+        """Set any of position, velocity, effort, target, target_velocity and the gains."""
+        return self._one("set_joint", joint=joint, **values)
+
+    def set_material(self, material: str, **values: Any) -> int:
+        """Set any keys of a scene's [material.NAME] table."""
+        return self._one("edit", material={material: values})
+
+    def add_body(self, name: str, **values: Any) -> int:
+        """Add a body, given the keys of a scene's [[body]] table."""
+        return self._one("edit", add={"body": [{"name": name, **values}]})
+
+    def remove_body(self, name: str) -> int:
+        return self._one("edit", remove=[name])
+
+    def load(self, scene: str | Path) -> int:
+        """Load a bundled scene by its name, or send a .toml file from this machine. It cannot name other files."""
+        if isinstance(scene, Path) or scene.lower().endswith(".toml"):
+            return self._one("load", toml=Path(scene).read_text(encoding="utf-8-sig"))
+        return self._one("load", scene=scene)
+
+    def pause(self) -> int:
+        """Hold the world still and let go of the hand. Returns the last tick that ran."""
+        return int(self.request("pause")["tick"])
+
+    def resume(self) -> None:
+        self.request("resume")
+
+    def emergency_stop(self) -> None:
+        """Turn every motor off, until `arm` is called."""
+        self.request("emergency_stop")
+
+    def arm(self, tool: str | None = None) -> None:
+        """Ramp the forces back in after a fault or an emergency stop."""
+        self.request("arm", tool=tool)
+
+    def clutch(self, on: bool = True, tool: str | None = None) -> None:
+        """While the clutch is on, the grip moves and the tool stays."""
+        self.request("clutch", on=on, tool=tool)
+
+    def grab(self, on: bool = True, tool: str | None = None) -> None:
+        """Take hold of the body that the tool touches, or let it go."""
+        self.request("grab", on=on, tool=tool)
+
+    def move_hand(
+        self,
+        position: ArrayLike | None,
+        orientation: ArrayLike | None = None,
+        *,
+        duration: float = 0.0,
+        tool: str | None = None,
+    ) -> None:
+        """Steer the mock's hand to a pose, measured from the rig's centre. None returns it to its own motion."""
+        self.request("hand", position=position, orientation=orientation, duration=duration, tool=tool)
+
+    def stop(self) -> None:
+        """End the server."""
+        self.request("stop")
+
+    def close(self) -> None:
+        self._control.close()
+        if self._newest is not None:
+            self._newest.close()
+            self._newest = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
+        self.close()
+
+    def _one(self, op: str, /, **keys: Any) -> int:
+        return self.change([{"op": op, **keys}])
+
+    def _exchange(self, message: Message, seconds: float) -> Message:
+        data = wire.pack(message)
+        if len(data) > wire.MAX_REQUEST_BYTES:
+            raise ValueError(f"a request is limited to {wire.MAX_REQUEST_BYTES} bytes, and this one has {len(data)}")
+        reply: Message | None = None
+        try:
+            self._control.send(data)
+            if self._control.poll(_milliseconds(seconds)):
+                reply = wire.unpack(self._control.recv())
+        finally:
+            if reply is None and not self._control.closed:
+                # A fresh socket drops the request, which would otherwise reach a server that starts later.
+                self._control.close()
+                self._control = self._connect(zmq.REQ, self.endpoint)
+        if reply is None:
+            raise TimeoutError(f"no reply from {self.endpoint} in {seconds:g} s. Is `hapticsim serve` running there?")
+        if not reply["ok"]:
+            raise ServerError(reply["error"])
+        return reply
+
+    def _subscribe(self, newest_only: bool) -> "zmq.Socket[bytes]":
+        address: str = self.describe()["stream"]
+        if wire.tcp_host(address) and wire.tcp_host(self.endpoint):  # the server may not know the name it goes by here
+            address = f"tcp://{wire.tcp_host(self.endpoint)}:{address.rpartition(':')[2]}"
+        return self._connect(zmq.SUB, address, newest_only)
+
+    def _connect(self, kind: int, address: str, newest_only: bool = False) -> "zmq.Socket[bytes]":
+        socket: zmq.Socket[bytes] = zmq.Context.instance().socket(kind)
+        socket.linger, socket.conflate, socket.ipv6 = 0, newest_only, "[" in address
+        if self._keys:
+            socket.curve_serverkey, socket.curve_publickey, socket.curve_secretkey = self._keys
+        if kind == zmq.SUB:
+            socket.subscribe(b"")
+        try:
+            socket.connect(address)
+        except zmq.ZMQError:
+            socket.close()
+            raise ValueError(f"{address!r} is not an address such as {wire.DEFAULT_ENDPOINT} or ipc://PATH") from None
+        return socket
+
+
+def _milliseconds(seconds: float) -> int:
+    return int(min(max(0.0, seconds * 1000 + 0.999), 2**31 - 1))

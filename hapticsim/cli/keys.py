@@ -1,0 +1,32 @@
+"""`hapticsim keys`"""
+
+import argparse
+import os
+from pathlib import Path
+
+from hapticsim._errors import InputError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, nargs="?", default=Path("keys"), help="where to put them (default: keys)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from zmq.auth import create_certificates
+
+    folder: Path = arguments.folder
+    if existing := sorted(folder.glob("*.key*")):
+        raise InputError(f"{existing[0]} exists, and clients may depend on it. Choose another folder.")
+    mask = os.umask(0o077)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name in ("server", "client"):
+            create_certificates(folder, name)
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from None
+    finally:
+        os.umask(mask)
+    print(f"Made a server's and a client's keys in {folder}.")
+    print(f"Server:  hapticsim serve --endpoint tcp://0.0.0.0:5870 --keys {folder}")
+    print("Client:  copy server.key and client.key_secret to a folder there, and use Client(address, keys=FOLDER)")
+    return 0
