@@ -13,6 +13,7 @@ from hapticsim.scene.description import WORLD, Body, Floats, Joint
 from hapticsim.scene.geometry.pose import matrix
 
 _NOTHING = 1e-13  # of the inertia that was summed: what rounding can leave
+_LEAST = 1e-30
 
 
 def without_inertia(bodies: Sequence[Body], joints: Sequence[Joint]) -> Iterator[tuple[int, Joint | None]]:
@@ -25,7 +26,7 @@ def without_inertia(bodies: Sequence[Body], joints: Sequence[Joint]) -> Iterator
     lone = [number for number in roots if number not in children and not bodies[number].fixed]
     moments = np.linalg.eigvalsh(np.array([bodies[number].inertia for number in lone]).reshape(-1, 3, 3))
     for number, (least, _, most) in zip(lone, moments.tolist(), strict=True):
-        if bodies[number].mass <= 0 or least <= _NOTHING * most:
+        if min(bodies[number].mass, least - _NOTHING * most) <= _LEAST:
             yield number, None
     order = [number for number in roots if number in children] + children.get(WORLD, [])
     for number in order:
@@ -46,7 +47,7 @@ def _in_trees(
             motions = _motions(joint)
             felt = motions.T @ own @ motions + (joint.armature if joint else 0.0) * np.eye(motions.shape[1])
             blocks = np.repeat(np.diag(rigid[number]).reshape(2, 3).sum(axis=1), 3)
-            if np.linalg.eigvalsh(felt - _NOTHING * (motions.T * blocks) @ motions)[0] <= 0:
+            if np.linalg.eigvalsh(felt - _NOTHING * (motions.T * blocks) @ motions)[0] <= _LEAST:
                 yield number, joint
             else:
                 own = own - own @ motions @ np.linalg.solve(felt, motions.T @ own)

@@ -64,7 +64,7 @@ def _require_inertia(bodies: Sequence[Body], joints: Sequence[Joint], notes: Not
                 f"the {joint.type} {joint.name!r} can move without moving any mass. "
                 "Give the body a shape, or a mass and an inertia."
             )
-        if bodies[number].mass <= 0:
+        if bodies[number].mass < 1e-20:
             raise here.error("it can move but has no mass. Give it a shape and a mass above 0, or `fixed = true`.")
         raise here.error(
             "it has no inertia about some axis. Give it a shape, or an `inertia` with every moment above 0."

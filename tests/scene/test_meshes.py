@@ -1,0 +1,217 @@
+import codecs
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import trimesh
+
+from hapticsim._errors import SceneError
+from hapticsim.scene import Scene, load_scene
+from hapticsim.scene.geometry.hull import convex_hull, heights, is_sound
+from hapticsim.scene.mesh.decomposition import departure
+from hapticsim.scene.mesh.reading import Mesh
+
+SIZE = np.array([0.04, 0.06, 0.1])
+BOX = trimesh.creation.box(SIZE)
+RING = trimesh.creation.annulus(0.02, 0.03, 0.02, sections=16)
+
+
+def remade(mesh, faces):
+    return trimesh.Trimesh(mesh.vertices, faces, process=False)
+
+
+def cube_at(*centre):
+    return trimesh.creation.box([0.02] * 3).apply_translation(centre)
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # or each message would hold the name of the test
+    def load(mesh, name="m.obj", body="", shape=""):
+        data = mesh if isinstance(mesh, bytes) else mesh.export(file_type=name[-3:].lower())
+        (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
+        (tmp_path / "s.toml").write_text(f'[[body]]\n{body}\nshape = {{ type = "mesh", file = "{name}"{shape} }}')
+        return load_scene("s.toml")
+
+    return load
+
+
+def assert_is_the_box(scene):
+    (body,) = scene.description.bodies
+    (piece,) = body.pieces
+    assert [len(face) for face in piece.hull.faces] == [4] * 6
+    assert np.abs(piece.hull.vertices) == pytest.approx(np.tile(SIZE / 2, (8, 1)), rel=1e-6)
+    assert body.mass == pytest.approx(0.24, rel=1e-6)
+    assert body.inertia == pytest.approx(np.diag(0.02 * (SIZE @ SIZE - SIZE**2)), rel=1e-6, abs=1e-11)
+
+
+@pytest.mark.parametrize("name", ["m.obj", "m.STL", "m.ply", "m.glb", "m.dae"])
+@pytest.mark.parametrize("body", ["", "fixed = true"])
+def test_a_box_in_any_format_is_a_box(load, name, body):
+    scene = load(BOX.subdivide(), name, body)
+    assert_is_the_box(scene)
+    assert scene.warnings == []
+    assert len(scene.describe()["meshes"][0]["faces"]) == 48 * 12
+
+
+@pytest.mark.parametrize(
+    "faces",
+    [
+        BOX.faces[:, ::-1],
+        np.vstack([BOX.faces, BOX.faces]),
+        np.vstack([BOX.faces, BOX.faces[:, ::-1]]),
+        np.vstack([BOX.faces, BOX.faces[:3, ::-1]]),
+        np.vstack([BOX.faces[:5, ::-1], BOX.faces[5:]]),
+        np.vstack([BOX.faces, [[0, 0, 1]]]),
+    ],
+    ids=["inverted", "doubled", "two-sided", "partly two-sided", "mixed winding", "collapsed face"],
+)
+def test_a_carelessly_saved_box_is_still_the_box(load, faces):
+    assert_is_the_box(load(remade(BOX, faces), "m.stl"))
+
+
+@pytest.mark.parametrize("kind", ["obj", "stl_ascii", "ply"])
+def test_text_meshes_read_however_an_editor_saved_them(load, kind):
+    text = BOX.export(file_type=kind, **{"encoding": "ascii"} if kind == "ply" else {})
+    text = text if isinstance(text, str) else text.decode()
+    for data in (codecs.BOM_UTF8 + text.encode(), text.encode("utf-16"), text.replace("\n", " \r\n\r\n\t").encode()):
+        assert_is_the_box(load(data, f"m.{kind[:3]}"))
+
+
+def test_millimetres_are_named_and_scale_mends_them(load):
+    large = BOX.copy().apply_scale(1000)
+    with pytest.raises(SceneError, match=r"100 m across.*millimetres"):
+        load(large)
+    assert "millimetres" in load(large, body="fixed = true").warnings[0]
+    assert_is_the_box(load(large, shape=", scale = 0.001"))
+    assert_is_the_box(load(large, body="fixed = true", shape=", scale = [-0.001, 0.001, 0.001]"))
+    dae = large.export(file_type="dae").replace(b"<asset>", b'<asset><unit name="mm" meter="0.001"/>', 1)
+    assert_is_the_box(load(dae, "m.dae"))
+
+
+def test_a_hole_is_never_filled_silently(load):
+    scene = load(remade(BOX, BOX.faces[1:]))
+    assert_is_the_box(scene)
+    assert "not closed: 3 edges" in scene.warnings[0]
+    with pytest.raises(SceneError, match="not closed"):
+        load(remade(RING, RING.faces[1:]))
+    washer = trimesh.creation.annulus(0.001, 0.1, 2e-5, sections=16)
+    assert load(washer, body="fixed = true").description.bodies[0].pieces[0].kind == "triangles"
+
+
+@pytest.mark.parametrize(
+    ("faces", "count", "closed"),
+    [
+        (RING.faces, 128, True),
+        (np.vstack([RING.faces[:9, ::-1], RING.faces[9:], RING.faces[20:30]]), 128, True),
+        (RING.faces[1:], 127, False),
+        (RING.faces[:, ::-1], 128, False),
+    ],
+)
+def test_a_fixed_concave_mesh_keeps_its_triangles(load, faces, count, closed):
+    (piece,) = load(remade(RING, faces), "m.stl", "fixed = true").description.bodies[0].pieces
+    found = trimesh.Trimesh(piece.triangles.vertices, piece.triangles.faces, process=False)
+    assert (len(found.vertices), len(found.faces), piece.triangles.closed) == (64, count, closed)
+    assert found.is_volume == (count == 128)
+
+
+@pytest.mark.parametrize("name", ["m.obj", "m.glb", "m.stl"])
+def test_a_files_own_convex_parts_are_kept(load, name):
+    gap = 0.021 if name == "m.stl" else 0.02  # STL cannot say which of two touching solids a face belongs to
+    parts = [cube_at(0, 0, 0), cube_at(gap, 0, 0), cube_at(0, gap, 0), cube_at(0, 0, 0)]
+    scene = load(trimesh.Scene(parts), name)
+    (body,) = scene.description.bodies
+    assert [len(piece.hull.vertices) for piece in body.pieces] == [8] * 3
+    assert (body.mass, *body.centre) == pytest.approx((0.024, gap / 3, gap / 3, 0), abs=1e-8)
+    assert scene.warnings == []
+
+
+def test_a_moving_ring_keeps_its_hole_and_is_split_only_once(load, empty_mesh_cache, monkeypatch, tmp_path):
+    scene = load(RING)
+    (body,) = scene.description.bodies
+    assert body.mass == pytest.approx(1000 * RING.volume, rel=1e-5)
+    assert body.inertia == pytest.approx(1000 * RING.moment_inertia, rel=1e-5, abs=1e-12)
+    assert all(is_sound(piece.hull) for piece in body.pieces)
+    points = np.random.default_rng(0).uniform(-0.03, 0.03, (5000, 3)) * [1, 1, 0.33]
+    covered = np.min([heights(piece.hull, points) for piece in body.pieces], axis=0) < 1e-6
+    radii = np.hypot(*points.T[:2])
+    stated = float(scene.warnings[0].split("up to ")[1].split()[0]) / 1000
+    assert 0.02 * np.cos(np.pi / 16) - radii[covered].min() <= 1.05 * stated < 0.003
+    assert covered[(radii > 0.02) & (radii < 0.029)].all()
+
+    shutil.rmtree(empty_mesh_cache / "meshes")
+    packed = scene.pack()
+    assert load(RING).pack() == packed
+    monkeypatch.setitem(sys.modules, "trimesh", None)
+    assert load(RING).pack() == packed
+    (tmp_path / "m.obj").unlink()
+    again = Scene.unpack(packed).edited({"body": {"body1": {"mass": 1}}})
+    assert (again.warnings, again.describe()["meshes"]) == (scene.warnings, scene.describe()["meshes"])
+
+
+def test_departure_finds_a_filled_hole_in_a_thin_plate():
+    washer = trimesh.creation.annulus(0.01, 0.03, 0.001, sections=32)
+    assert departure(Mesh(washer.vertices, washer.faces), [convex_hull(washer.vertices)]) == pytest.approx(
+        0.01, rel=0.1
+    )
+
+
+def test_a_cavity_has_no_mass(load):
+    hollow = trimesh.util.concatenate([BOX, remade(cube_at(0, 0, 0), BOX.faces[:, ::-1])])
+    assert load(hollow, body="fixed = true").description.bodies[0].mass == pytest.approx(0.24 - 0.008)
+    astray = trimesh.util.concatenate([BOX, remade(cube_at(1, 0, 0), BOX.faces[:, ::-1])])
+    assert load(astray, body="fixed = true").description.bodies[0].mass == pytest.approx(0.24 + 0.008)
+
+
+def test_a_fine_convex_mesh_is_simplified_only_if_it_moves(load):
+    ball = trimesh.creation.icosphere(3, 0.1)
+    assert load(ball, body="fixed = true").description.bodies[0].pieces[0].kind == "triangles"
+    scene = load(ball)
+    assert scene.description.bodies[0].mass == pytest.approx(1000 * ball.volume, rel=1e-6)
+    assert "cuts off up to" in scene.warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "data", "message"),
+    [
+        ("m.obj", b"", "no triangles"),
+        ("m.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 nan\nf 1 2 3", "not a finite number"),
+        ("m.obj", b"v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3", "has any area"),
+        ("m.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9", "OBJ"),
+        ("m.stl", BOX.export(file_type="stl")[:-20], "STL"),
+        ("m.stl", b"version https://git-lfs", "Git LFS"),
+        ("m.dae", b'<!DOCTYPE a [<!ENTITY b "c">]>', "entities"),
+        ("m.fbx", b"", "must be one of"),
+    ],
+    ids=lambda value: repr(value[:12]),
+)
+def test_a_bad_mesh_is_named_with_its_cause(load, name, data, message):
+    with pytest.raises(SceneError, match=f"body 'body1': shape: mesh '{name}': .*{message}"):
+        load(data, name)
+
+
+@pytest.mark.parametrize("kind", ["obj", "stl", "ply", "glb", "dae"])
+def test_damaged_bytes_load_or_are_refused(load, kind):
+    rng, refused = np.random.default_rng(0), 0
+    whole = BOX.export(file_type=kind)
+    for _ in range(30):
+        data = bytearray(whole if isinstance(whole, bytes) else whole.encode())
+        data[rng.integers(len(data))] = rng.integers(256)
+        try:
+            scene = load(bytes(data[: rng.choice([len(data), rng.integers(len(data))])]), f"m.{kind}", "fixed = true")
+            assert scene.describe()["bodies"][0]["shapes"]
+        except SceneError:
+            refused += 1
+    assert 0 < refused < 30
+
+
+def test_a_missing_package_or_a_damaged_cache_is_survived(load, empty_mesh_cache, monkeypatch):
+    load(BOX)
+    for entry in (empty_mesh_cache / "meshes").iterdir():
+        entry.write_bytes(entry.read_bytes()[:-5])
+    assert_is_the_box(load(BOX))
+    data = RING.export(file_type="stl")
+    monkeypatch.setitem(sys.modules, "trimesh", None)
+    with pytest.raises(SceneError, match=r"pip install.*mesh"):
+        load(data, "m.stl")

@@ -1,0 +1,203 @@
+import math
+
+import numpy as np
+import pytest
+import trimesh
+
+from hapticsim._errors import SceneError
+from hapticsim.scene import Scene, load_scene
+from hapticsim.scene.description import Gains
+
+
+def link(name, mass=1, moments=(0.01, 0.01, 0.01), inside=""):
+    xx, yy, zz = moments
+    inertial = f'<inertial><mass value="{mass}"/><inertia ixx="{xx}" iyy="{yy}" izz="{zz}"/></inertial>'
+    return f'<link name="{name}">{inertial if mass else ""}{inside}</link>\n'
+
+
+def joint(name, parent, child, kind="revolute", inside='<limit lower="-1" upper="1" effort="5"/>'):
+    return f'<joint name="{name}" type="{kind}"><parent link="{parent}"/><child link="{child}"/>{inside}</joint>\n'
+
+
+def shape(geometry, tag="collision"):
+    return f"<{tag}><geometry>{geometry}</geometry></{tag}>"
+
+
+def robot(*parts):
+    return f'<robot name="r">\n{"".join(parts)}</robot>'
+
+
+ARM = link("base") + link("a") + joint("j", "base", "a")
+
+
+@pytest.fixture
+def load(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # or each message would hold the name of the test
+    folder = tmp_path / "arm_description" / "urdf"
+    folder.mkdir(parents=True)
+    (folder.parent / "meshes").mkdir()
+    trimesh.creation.box([0.1, 0.2, 0.3]).export(folder.parent / "meshes" / "part.stl")
+
+    def load(text, more=""):
+        (folder / "r.urdf").write_bytes(text if isinstance(text, bytes) else text.encode())
+        (tmp_path / "s.toml").write_text(f'[[robot]]\nname = "r"\nurdf = "arm_description/urdf/r.urdf"\n{more}')
+        return load_scene("s.toml")
+
+    return load
+
+
+def test_links_and_joints_are_placed_in_the_world(load):
+    inside = f'<origin xyz="1, 0, 0" rpy="0 0 {math.pi / 2}"/><dynamics damping="0.5"/><limit lower="0.2" upper="1" effort="5"/>'
+    text = robot(link("tip", 0), link("base"), link("a"), joint("t", "a", "tip", "fixed", '<origin xyz="2 0 0"/>'))
+    scene = load(text.replace("</robot>", joint("j", "base", "a", inside=inside) + "</robot>"), "position = [0, 0, 1]")
+    bodies, (hinge, weld) = scene.description.bodies, scene.description.joints
+    assert [(body.name, body.fixed) for body in bodies] == [("r/base", True), ("r/a", False), ("r/tip", False)]
+    assert bodies[2].position == pytest.approx((1, 2, 1))
+    assert (*hinge.anchor, *hinge.axis) == pytest.approx((1, 0, 1, 0, 1, 0))
+    assert (hinge.name, hinge.position, hinge.damping, hinge.max_effort, weld.type) == ("r/j", (0.2,), 0.5, 5, "fixed")
+
+
+@pytest.mark.parametrize(
+    "path",
+    [
+        "package://arm_description/meshes/part.stl",
+        "package:///arm_description/meshes/part.stl",
+        "package://renamed/meshes/part.stl",
+        "model://arm_description/meshes/part.STL",
+        "../meshes/part.stl",
+        "meshes\\part.stl",
+        "file:///home/author/ws/meshes/part.stl",
+    ],
+)
+def test_a_mesh_is_found_however_its_path_is_written_and_is_stored(load, path, tmp_path):
+    mesh = f'<mesh filename="{path}" scale="1 -2 1"/>'
+    scene = load(robot(link("base", inside=shape(mesh) + shape(mesh, "visual"))))
+    assert np.ptp(scene.description.bodies[0].pieces[0].hull.vertices, axis=0) == pytest.approx([0.1, 0.4, 0.3])
+    assert [path.name for path in scene.files] == ["s.toml", "r.urdf", "part.stl"]
+    packed = scene.pack()
+    (tmp_path / "arm_description").rename(tmp_path / "gone")
+    assert Scene.unpack(packed).describe() == scene.describe()
+
+
+def test_a_missing_mesh_stops_the_load_only_if_it_collides(load):
+    mesh = '<mesh filename="package://p/gone.stl"/>'
+    with pytest.raises(SceneError, match=r"link 'base': mesh 'package://p/gone.stl'.*Tried: .*urdf.p.gone.stl, "):
+        load(robot(link("base", inside=shape(mesh))))
+    scene = load(robot(link("base", inside=shape(mesh, "visual") + shape('<sphere radius="1"/>'))))
+    assert "link 'base': a <visual>" in scene.warnings[0]
+    assert scene.describe()["bodies"][0]["shapes"][0]["type"] == "sphere"
+
+
+def test_inertia_is_judged_after_welding(load):
+    flawed = link("base") + link("a", 1, (1e-3, 1e-3, 3e-3)) + joint("j", "base", "a")
+    scene = load(robot(flawed))
+    assert "link 'r/a': no real body has such an inertia" in scene.warnings[-1]
+    assert np.diag(scene.description.bodies[1].inertia) == pytest.approx([1.5e-3, 1.5e-3, 3e-3])
+    scene = load(robot(flawed, link("b"), joint("w", "a", "b", "fixed")))
+    assert not any("inertia" in warning for warning in scene.warnings)
+    assert np.diag(scene.description.bodies[1].inertia).tolist() == [1e-3, 1e-3, 3e-3]
+
+
+@pytest.mark.parametrize(
+    ("end", "mass", "message"),
+    [
+        (link("a", 0), 1e-3, "no mass, so it is given 1 g"),
+        (link("a", 0, inside=shape('<box size="0.1 0.1 0.2"/>')), 2, "no mass, so it is given that of its shapes"),
+        (link("a", 3, (0, 0, 0)), 3, "turn without inertia"),
+        (link("a", 0.1, (1, 1, 1)), 0.1, "placeholder"),
+    ],
+    ids=["bare", "shaped", "point", "placeholder"],
+)
+def test_mass_is_never_invented_silently(load, end, mass, message):
+    scene = load(robot(link("base"), end, joint("j", "base", "a")))
+    assert scene.description.bodies[1].mass == pytest.approx(mass)
+    assert "link 'r/a'" in scene.warnings[-1] and message in scene.warnings[-1]
+
+
+def test_empty_limits_and_stray_mimics_are_dropped_with_a_warning(load):
+    inside = '<limit lower="0" upper="0" effort="0"/><mimic joint="nobody"/>'
+    scene = load(robot(link("base"), link("a"), joint("j", "base", "a", inside=inside)))
+    (found,) = scene.description.joints
+    assert (found.limits, found.max_effort, found.mimic) == ((-math.inf, math.inf), math.inf, None)
+    assert sum("joint 'j'" in warning for warning in scene.warnings) == 3
+
+
+def test_the_scene_overrides_a_robots_joints_and_links(load):
+    follower = joint("k", "a", "b", "continuous", '<mimic joint="j" multiplier="-2" offset="0.1"/>')
+    more = "joints = { frequency = 2, damping = 1 }\njoint.j.position = 0.5\nlink.b.material = 'pad'\n[material.pad]"
+    scene = load(robot(ARM, link("b"), follower), more)
+    leader, follower = scene.description.joints
+    assert (leader.gains, leader.target, leader.damping) == (Gains("frequency", 2, 1), (0.5,), 1)
+    assert (follower.gains, follower.position) == (Gains(), (-0.9,))
+    assert [body.material for body in scene.description.bodies] == [0, 0, 1]
+    assert scene.edited({"joint": {"r/j": {"kp": 9}}}).description.joints[0].gains == Gains("physical", 9, 0)
+    assert scene.edited({"remove": ["r"]}).description.bodies == ()
+    with pytest.raises(SceneError, match="there is no joint 'jj'"):
+        load(robot(ARM), "joint.jj.kp = 1")
+
+
+def test_floating_planar_and_spherical_joints(load):
+    joints = joint("f", "world", "a", "floating"), joint("p", "a", "b", "planar", '<axis xyz="0 0 1"/>')
+    found = load(robot(link("world", 0), *map(link, "abc"), *joints, joint("s", "b", "c", "spherical"))).description
+    assert [joint.type for joint in found.joints] == ["slider", "slider", "hinge", "ball"]
+    assert [joint.axis for joint in found.joints[:3]] == [(1, 0, 0), (0, 1, 0), (0, 0, 1)]
+    assert [body.name for body in found.bodies if body.fixed] == ["r/world"]
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        ('\n<!-- a -->\n<?xml version="1.0"?>\n' + robot(ARM.replace("base", "é")) + "\n\0").encode(),
+        ('<?xml version="1.0" encoding="ISO-8859-1"?>' + robot(ARM.replace("base", "é"))).encode("latin-1"),
+        robot(ARM.replace("base", "é"), "<gazebo><sensor:camera name='${x}'/></gazebo>").encode("utf-16"),
+    ],
+    ids=["padded", "latin-1", "utf-16"],
+)
+def test_xml_that_ros_accepts_is_accepted(load, data):
+    assert [body.name for body in load(data).description.bodies] == ["r/é", "r/a"]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (robot(ARM)[:-3], "line 5: this is not valid XML"),
+        ("", "not valid XML"),
+        ("<sdf/>", "not URDF"),
+        (robot(), "no links"),
+        ('<!DOCTYPE r [<!ENTITY a "aaaa"><!ENTITY b "&a;&a;">]><robot name="&b;"/>', "Entities are refused"),
+        (robot(ARM, '<xacro:include filename="a"/>'), "line 5: <xacro:include>: this is unexpanded xacro"),
+        (robot(ARM.replace('"-1"', '"${-pi}"')), "line 4: <limit>: lower='${-pi}': this is unexpanded xacro"),
+        (robot(ARM.replace('"-1"', '"nan"')), "lower must be a number"),
+        (robot(ARM.replace("<limit", '<origin xyz="0 0"/><limit')), "xyz must be 3 numbers"),
+        (robot(ARM.replace("<limit", '<axis xyz="0 0 0"/><limit')), "all zeros"),
+        (robot(ARM.replace("revolute", "revolve")), "Did you mean 'revolute'?"),
+        (robot(link("base", -1)), "negative mass"),
+        (robot(ARM, link("a")), "already used on line 3"),
+        (robot(ARM, link("b")), "one root"),
+        (robot(ARM, joint("k", "base", "a")), "two parents"),
+        (robot(ARM, joint("k", "a", "base")), "make a loop"),
+        (robot(ARM, joint("k", "a", "bass")), "no link 'bass'. Did you mean 'base'?"),
+        (robot("<a>" * 5000), "nested too deeply"),
+    ],
+    ids=lambda text: repr(text[-20:]),
+)
+def test_a_broken_robot_is_refused_with_the_line_and_the_cause(load, text, message):
+    with pytest.raises(SceneError, match=r"robot 'r': urdf '.*r\.urdf': ") as caught:
+        load(text)
+    assert message in str(caught.value)
+
+
+def test_any_attribute_may_be_rubbish(load):
+    shapes = shape('<cylinder radius="1" length="2"/>') + shape('<box size="1 1 1"/>', "visual")
+    more = '<origin xyz="1 0 0" rpy="0 1 0"/><axis xyz="0 1 0"/><dynamics damping="1"/><mimic joint="j" offset="1"/>'
+    pieces = robot(ARM, link("b", inside=shapes), joint("k", "a", "b", "prismatic", more)).split('"')
+    refused = 0
+    for place in range(1, len(pieces), 2):
+        for rubbish in ("", "0", "-1", "inf", "1e14", "1e-320", "0 0 0", "1e14 1 1", "a", "fixed"):
+            try:
+                scene = load('"'.join([*pieces[:place], rubbish, *pieces[place + 1 :]]))
+                assert all(np.isfinite(body.inertia).all() for body in scene.description.bodies)
+                assert scene.describe()
+            except SceneError:
+                refused += 1
+    assert refused > 100
