@@ -18,6 +18,7 @@ SUBCOMMANDS = {
     "serve": "run a scene in real time against a device or the mock",
     "replay": "simulate a log, or a table of grip motion, again",
     "keys": "make the keys that a server needs to listen beyond loopback",
+    "gains": "check PD gains for stability, and find the fastest",
 }
 
 

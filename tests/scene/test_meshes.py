@@ -28,6 +28,7 @@ def cube_at(*centre):
 @pytest.fixture
 def load(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # or each message would hold the name of the test
+
     def load(mesh, name="m.obj", body="", shape=""):
         data = mesh if isinstance(mesh, bytes) else mesh.export(file_type=name[-3:].lower())
         (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())

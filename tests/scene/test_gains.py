@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+
+from hapticsim.cli import main
+from hapticsim.cli._stepping import STEPPINGS
+
+HELD, SEMI_IMPLICIT, EXPLICIT, IMPLICIT = STEPPINGS
+
+
+def clear_of_the_edge(stepping, count):
+    """Gains with the same verdict as all their neighbours, so that a short run can tell."""
+    gains = np.random.default_rng(0).uniform(0.1, 4.2, (count, 2))
+    nudges = [(dk, db) for dk in (-0.05, 0.05) for db in (-0.05, 0.05)]
+    return [(k, b) for k, b in gains if len({stepping.is_stable(k + dk, b + db) for dk, db in nudges}) == 1]
+
+
+def test_a_mass_under_a_held_force_settles_only_inside_its_region():
+    gains = clear_of_the_edge(HELD, 400)
+    k, b = np.array(gains).T
+    position, velocity = np.ones(len(k)), np.zeros(len(k))
+    for _ in range(300):
+        force = -k * position - b * velocity
+        for _ in range(10):  # leapfrog, which is exact for a constant force
+            velocity += force * 0.05
+            position += velocity * 0.1
+            velocity += force * 0.05
+    assert (np.hypot(position, velocity) < 0.1).tolist() == HELD.is_stable(k, b).tolist()
+    assert 50 < HELD.is_stable(k, b).sum() < 300
+
+
+@pytest.mark.parametrize("stepping", STEPPINGS, ids=lambda stepping: stepping.name)
+def test_the_plotted_response_and_the_settling_time_agree_with_the_verdict(stepping):
+    for k, b in clear_of_the_edge(stepping, 150):
+        errors = np.abs(np.array(stepping.response(k, b, 1000)) - 1)
+        assert (errors[-2:].max() < 0.01) == stepping.is_stable(k, b)
+        if (steps := stepping.settling(k, b)) is not None:
+            assert errors[steps:].max() <= 0.01 < errors[steps - 1]
+    if stepping.fastest:
+        assert stepping.response(*stepping.fastest, 5)[2:] == [1] * 4
+
+
+@pytest.mark.parametrize(
+    "gains",
+    ["--kp 200000 --kd 80", "--K 0.5 --B 0.4", "--frequency 225.0791 --damping-ratio 0.282843"],
+)
+def test_the_three_forms_say_the_same(gains, capsys):
+    assert main(["gains", "--mass", "0.1", "--rate", "2000", *gains.split()]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[1].startswith("K = 0.5, B = 0.4  (kp = 200000, kd = 80")
+    assert [line.split()[0] for line in lines if "unstable" in line] == ["explicit"]
+    assert any("K = 1, B = 1.5  (kp = 400000, kd = 300)" in line for line in lines)
+
+
+@pytest.mark.parametrize("gains", ["", "--K 0 --B 0", "--K 1e-9 --B 1e-5", "--K 1e20"])
+def test_any_gains_can_be_plotted(gains, tmp_path):
+    assert main(["gains", "--plot", str(tmp_path / "plot.svg"), *gains.split()]) == 0
+    assert "Stable regions" in (tmp_path / "plot.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"), [("--kp 1 --B 1", "one form"), ("--kd 1", "--kp is missing"), ("--plot a.txt", "must end in")]
+)
+def test_bad_flags_exit_with_2(flags, message, capsys):
+    assert main(["gains", *flags.split()]) == 2
+    assert message in capsys.readouterr().err
