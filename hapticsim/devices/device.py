@@ -1,0 +1,222 @@
+"""One device as the loop sees it: positions in and forces out, each tick, with nothing that blocks or raises."""
+
+import contextlib
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from hapticsim.devices import status, tick
+from hapticsim.devices.connection import Reconnection, open_link
+from hapticsim.devices.effect_table import EffectTable
+from hapticsim.devices.effects import EffectPlayer, World, prepare_effects
+from hapticsim.devices.layout import SETUP, WORK, Floats, blank, make_memory, make_setup
+from hapticsim.devices.record import ROW, Fault, Request, State
+from hapticsim.devices.rig import Rig
+from hapticsim.devices.stiffness import safe_damping
+from hapticsim_bridge.codec import RESTARTED, WATCHDOG
+from hapticsim_bridge.link import Link, Stopper
+from hapticsim_bridge.port import Port, SerialPort
+
+_GAPS = 64  # between replies, that the reply rate is judged from
+_SLOW_GAP = 0.0035  # s
+
+
+def prepare() -> None:
+    """Compile, or load from the cache, all that a tick runs."""
+    setup, memory, work, row = blank(SETUP), make_memory(), blank(WORK), blank(ROW)
+    setup.period = setup.radius = setup.thermal_time = 1.0
+    tick.sense(setup, memory, work, row, np.zeros(13), 0.0, 0.0, 0.0, 0, 0, 0)
+    tick.actuate(setup, memory, work, row, np.zeros(6))
+    prepare_effects()
+
+
+class Device:
+    """Call `poll`, `sense` and `actuate` in each tick. Requests take effect at the next `sense`."""
+
+    def __init__(
+        self, port: str, rig: Rig, rate: float, calibrate: bool = False, open_port: Callable[[], Port] | None = None
+    ) -> None:
+        """Find the boards and turn their motors off. `open_port` stands in for the serial port of that name."""
+        self.port, self.rig, self.rate = port, rig, rate
+        self._open = functools.partial(open_link, open_port or functools.partial(SerialPort, port, rig.baud), rig, rate)
+        self._link: Link | None = self._open()
+        link, codec, strings = self._link, self._link.codec, len(rig.strings)
+        self._reconnection: Reconnection | None = None
+        self._now, self._delay = link.port.now, rig.expected_delay
+        self.stopper = Stopper(port, rig.baud, codec.stop)
+        self.full_scale = codec.full_scale
+        self._setup, self._memory, self._work = make_setup(rig, rate, codec.full_scale), make_memory(), blank(WORK)
+        self.row = np.zeros(1, ROW)
+        self.row_bytes = self.row.view(np.uint8)
+        self._row = self.row[0]
+        self._counts, self._commands = self._row.counts[:strings], self._row.commands[:strings]
+        self._effects: EffectPlayer | None = None
+        self.warnings = self._find_warnings(link)
+        self.changed = False
+        self._code = -1
+        self._request = Request.CALIBRATE.value if calibrate else 0
+        self._first = link.first if calibrate else None  # "now" is when the port was opened
+        self._stop_reason = ""
+        self._sampled = self._arrived = self._now()
+        self._gaps, self._replies = [0.0] * _GAPS, 0
+        self._damaged = 0
+
+    def poll(self) -> None:
+        if self._link is not None and self._first is None:
+            try:
+                self._link.poll()
+            except OSError:
+                self._lose_link()
+
+    def sense(self, grip_out: Floats) -> int:
+        """Fill in position, quaternion, velocity and angular velocity. Returns the engine's buttons."""
+        link, replied, pressed, delay = self._link, 0, 0, self._delay
+        if link is None:
+            self._take_new_link()
+        else:
+            try:
+                replied = self._receive(link)
+            except OSError:
+                self._lose_link()
+            pressed, delay = link.codec.buttons, max(delay, link.codec.sensor_lag + link.latency)
+        now, request, self._request = self._now(), self._request, 0
+        if replied & 1:
+            self._gaps[self._replies % _GAPS], self._arrived = now - self._arrived, now
+            self._replies += 1
+        return tick.sense(
+            self._setup, self._memory, self._work, self._row, grip_out,
+            now, self._sampled, delay, request, replied, pressed,
+        )  # fmt: skip
+
+    def actuate(self, wrench: Floats, effects: bool = True) -> None:
+        """Send the tensions for a force and torque on the hand."""
+        if self._effects is not None and effects and self._row.buttons & (tick.ATTACHED | tick.CLUTCH) == tick.ATTACHED:
+            wrench = self._effects.add_to(wrench)
+        code = tick.actuate(self._setup, self._memory, self._work, self._row, wrench)
+        if self._link is not None:
+            try:
+                self._link.send(self._link.zeros if self._request & Request.STOP else self._commands.tobytes())
+            except OSError:
+                self._lose_link()
+        self.changed, self._code = code != self._code, code
+
+    def use_effects(self, table: EffectTable | None, world: World, tool: int) -> None:
+        most_viscosity = safe_damping(self.rig, self.rate)
+        self._effects = None if table is None else EffectPlayer(table, world, tool, self.rate, most_viscosity)
+
+    def calibrate(self) -> None:
+        """The grip is at the centre now. Forces then ramp in."""
+        if self._link is not None:
+            self._request |= Request.CALIBRATE.value
+
+    def arm(self) -> str:
+        """Ramp the forces in again after a stop or a fault. Returns why not, or nothing."""
+        if self._link is None:
+            return "the port is unplugged."
+        if not (self._memory.has_centre or self._request & Request.CALIBRATE):
+            return f"the device is not calibrated: {status.UNCALIBRATED}."
+        self._request |= Request.ARM.value
+        return ""
+
+    def ramp(self) -> None:
+        """Take the force to zero and ramp it in again, if it is on."""
+        self._request |= Request.RAMP.value
+
+    def stop(self, reason: str = "emergency stop") -> None:
+        """Turn the motors off at once, until `arm` or `calibrate`."""
+        self._request, self._stop_reason, self._code = self._request | Request.STOP.value, reason, -1
+        if self._link is not None:
+            try:
+                self._link.stop()
+            except OSError:
+                self._lose_link()
+
+    def close(self) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            with contextlib.suppress(OSError):
+                link.stop()
+            link.port.close()
+        if self._reconnection is not None:
+            self._reconnection.cancel()
+            self._reconnection = None
+
+    def status(self) -> dict[str, Any]:
+        memory, strings = self._memory, len(self.rig.strings)
+        state, fault = State(memory.state), Fault(memory.fault)
+        gaps = sorted(self._gaps[: self._replies])
+        gap = gaps[len(gaps) // 2] if gaps else 0.0
+        reply_rate = _rate_of(gaps, gap) if self._now() - self._arrived < self.rig.limits.stale_time else 0.0
+        slow = len(gaps) >= 8 and reply_rate > 0 and gap > max(_SLOW_GAP, 2.5 / self.rate)
+        return {
+            "port": self.port,
+            "rig": self.rig.name,
+            "state": state.name.lower() if self._link is not None else "disconnected",
+            "fault": fault.name.lower() if fault else "",
+            "message": self._message(state, fault),
+            "warning": status.slow_link(self.rig, self.rate, reply_rate, gap) if slow else "",
+            "reply_rate": reply_rate,
+            "age": float(self._row.age),
+            "damaged": self._damaged,
+            "rejected": int(memory.rejected),
+            "heat": float(memory.heat.max()),
+            "centre_counts": memory.centre[:strings].tolist() if memory.has_centre else None,
+        }
+
+    def _receive(self, link: Link) -> int:
+        codec = link.codec
+        if self._first is not None:
+            (self._sampled, counts), self._first = self._first, None
+            self._counts[:] = counts
+            return 1
+        replied = int(link.receive())
+        if replied:
+            self._counts[:], self._sampled = codec.counts, link.asked
+            if codec.alarms:
+                self._request |= Request.WATCHDOG.value * bool(codec.alarms & WATCHDOG)
+                self._request |= Request.RESTARTED.value * bool(codec.alarms & RESTARTED)
+                codec.alarms = 0
+        if codec.damaged:
+            self._damaged, codec.damaged = self._damaged + codec.damaged, 0
+            replied |= 2
+        return replied
+
+    def _lose_link(self) -> None:
+        assert self._link is not None
+        self._reconnection, self._link = Reconnection(self._link, self._open), None
+        self._request, self._code = self._request | Request.UNPLUGGED.value, -1
+
+    def _take_new_link(self) -> None:
+        if self._reconnection is not None and self._reconnection.link is not None:
+            self._link, self._reconnection, self._code = self._reconnection.link, None, -1
+
+    def _message(self, state: State, fault: Fault) -> str:
+        if self._link is None:
+            return status.unplugged(self.rig)
+        if state in (State.RAMPING, State.ON):
+            return "the grip is outside the workspace." if self._memory.outside_for else ""
+        if state == State.UNCALIBRATED:
+            return f"{status.UNCALIBRATED}."
+        cause = status.explain(fault, self.rig) if fault else self._stop_reason.rstrip(".") or "the stop button"
+        remedy = "you arm the device" if self._memory.has_centre else f"you {status.UNCALIBRATED}"
+        return f"{cause}. The motors are off until {remedy}."
+
+    def _find_warnings(self, link: Link) -> list[str]:
+        warnings = []
+        tensions = zip(self._setup.max_tension, self.rig.strings, strict=False)
+        if lowered := [float(limit) for limit, string in tensions if limit < string.max_tension]:
+            warnings.append(f"{self.port}: the largest command gives {min(lowered):.3g} N, less than `max_tension`.")
+        if link.ticks_per_command > 1:
+            warnings.append(
+                f"{self.port}: at {self.rig.baud} baud the wire carries only "
+                f"{self.rate / link.ticks_per_command:g} commands a second."
+            )
+        return warnings
+
+
+def _rate_of(gaps: list[float], usual: float) -> float:
+    """Leaving out the odd gaps, which a stall or a lost reply makes."""
+    even = [gap for gap in gaps if 0.5 * usual < gap < 1.5 * usual]
+    return len(even) / sum(even) if even else 0.0

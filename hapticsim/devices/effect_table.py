@@ -1,0 +1,121 @@
+"""A scene's effects as arrays that compiled code can read."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hapticsim.scene import Scene
+from hapticsim.scene.description import Body, Floats, Piece
+from hapticsim.scene.effects import Effects, Region
+from hapticsim.scene.geometry.pose import matrix
+from hapticsim.scene.materials import material_specs
+
+EVERYWHERE, PLANE, BOX, CAPSULE, CYLINDER = range(5)  # a ball is a capsule of no length
+
+_NUMBERS = ("vibration", "frequency", "decay", "texture", "wavelength", "viscosity", "snap", "range")
+SOURCE = np.dtype(
+    (
+        np.record,
+        [
+            *[(name, "f8") for name in _NUMBERS],
+            ("snap_axes", "i8", (3,)),  # 1 for each of a region's axes along which it pulls
+            ("shape", "i8"),
+            ("body", "i8"),
+            ("pose", "f8", (7,)),  # in the body, or for a region in the world
+            ("half", "f8", (3,)),  # a box's half edges; otherwise the radius, 0 and half of the length
+        ],
+    )
+)
+_SNAP_AXES = {"point": (1, 1, 1), "line": (1, 1, 0), "plane": (0, 0, 1)}
+
+
+@dataclass(frozen=True)
+class ToolShape:
+    body: int
+    scale: float
+    balls: Floats  # (n, 4): centres in the body, and radii, whose hull is the tool's
+
+
+@dataclass(frozen=True)
+class EffectTable:
+    materials: NDArray[Any]
+    regions: NDArray[Any]
+    magnets: NDArray[Any]  # one for each piece of a body whose material snaps
+    tools: tuple[ToolShape, ...]
+
+
+def build_effects(scene: Scene) -> EffectTable | None:
+    """None if the scene has no effects."""
+    effects = [material.effects for material in material_specs(scene.spec).values()]
+    if not scene.spec.region and not any(effects):
+        return None
+    bodies = scene.description.bodies
+    magnets = [
+        _source(effect) | _piece_shape(piece) | {"body": index}
+        for index, body in enumerate(bodies)
+        if (effect := effects[body.material]) and effect.snap
+        for piece in body.pieces
+    ]
+    return EffectTable(
+        _table([_source(effect or Effects()) for effect in effects]),
+        _table([_source(region.effects) | _region_shape(region) for region in scene.spec.region]),
+        _table(magnets),
+        tuple(ToolShape(tool.body, tool.scale, _balls(bodies[tool.body])) for tool in scene.description.tools),
+    )
+
+
+def _table(sources: list[dict[str, Any]]) -> NDArray[Any]:
+    table = np.zeros(len(sources), SOURCE)
+    for index, source in enumerate(sources):
+        for name, value in source.items():
+            table[name][index] = value
+    return table
+
+
+def _source(effects: Effects) -> dict[str, Any]:
+    source: dict[str, Any] = {"viscosity": effects.viscosity, "wavelength": 1.0, "range": 1.0, "decay": 1.0}
+    if vibration := effects.vibration:
+        source |= {"vibration": vibration.amplitude, "frequency": vibration.frequency, "decay": vibration.decay}
+    if texture := effects.texture:
+        source |= {"texture": texture.amplitude, "wavelength": max(texture.wavelength, 1e-9)}
+    if snap := effects.snap:
+        source |= {"snap": snap.force, "range": snap.range, "snap_axes": _SNAP_AXES[snap.to]}
+    return source
+
+
+def _region_shape(region: Region) -> dict[str, Any]:
+    pose = (*region.position, *np.divide(region.orientation, np.linalg.norm(region.orientation)))
+    if region.size is not None:
+        return {"pose": pose, "shape": BOX, "half": np.divide(region.size, 2)}
+    return {"pose": pose, "shape": CAPSULE if region.radius else EVERYWHERE, "half": (region.radius or 0, 0, 0)}
+
+
+def _piece_shape(piece: Piece) -> dict[str, Any]:
+    """A tube pulls as its outer cylinder, and a mesh as the box around it."""
+    if piece.kind in ("box", "hull", "triangles"):
+        corners = _corners(piece)
+        middle = piece.position + matrix(piece.orientation) @ (corners.max(axis=0) + corners.min(axis=0)) / 2
+        return {"pose": (*middle, *piece.orientation), "shape": BOX, "half": np.ptp(corners, axis=0) / 2}
+    shape = {"plane": PLANE, "sphere": CAPSULE, "capsule": CAPSULE}.get(piece.kind, CYLINDER)
+    return {"pose": (*piece.position, *piece.orientation), "shape": shape, "half": (piece.radius, 0, piece.length / 2)}
+
+
+def _corners(piece: Piece) -> Floats:
+    if (mesh := piece.hull or piece.triangles) is not None:
+        return mesh.vertices
+    if piece.kind == "box":
+        return np.array(list(itertools.product(*[(-edge / 2, edge / 2) for edge in piece.size])))
+    rim = piece.radius * np.exp(2j * np.pi * np.arange(24) / 24) if piece.kind in ("cylinder", "tube") else [0j]
+    return np.array([(point.real, point.imag, end * piece.length) for point in rim for end in (-0.5, 0.5)])
+
+
+def _balls(body: Body) -> Floats:
+    balls = [np.zeros((1, 4))] * (not body.pieces)
+    for piece in body.pieces:
+        centres = piece.position + _corners(piece) @ matrix(piece.orientation).T
+        radius = piece.radius if piece.kind in ("sphere", "capsule") else 0.0
+        balls.append(np.column_stack([centres, np.full(len(centres), radius)]))
+    return np.concatenate(balls)

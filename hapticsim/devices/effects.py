@@ -1,0 +1,219 @@
+"""Vibration, texture, viscosity and snap: forces that are added at the hand, and move no body."""
+
+import math
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from hapticsim._jit import entry, kernel
+from hapticsim.devices.effect_table import BOX, CAPSULE, CYLINDER, PLANE, SOURCE, EffectTable
+from hapticsim.devices.layout import Floats, Record, blank
+
+Triple = tuple[float, float, float]
+
+_EDGE = 0.001  # m inside a region over which it takes effect
+_PLAYER = np.dtype(
+    (
+        np.record,
+        [
+            *[(name, "i8") for name in ("tool", "body", "tick")],
+            *[(name, "f8") for name in ("scale", "period", "most_viscosity", "viscosity")],
+            *[(name, "f8") for name in ("amplitude", "frequency", "decay", "age")],  # of the vibration that is playing
+            ("direction", "f8", (3,)),
+            ("force", "f8", (3,)),
+        ],
+    )
+)
+
+
+class World(Protocol):
+    """What effects read of the engine."""
+
+    @property
+    def pose(self) -> Floats: ...
+    @property
+    def touch(self) -> Floats: ...
+    @property
+    def grip(self) -> Floats: ...
+    @property
+    def grip_world(self) -> Floats: ...
+    @property
+    def tick(self) -> int: ...
+
+
+class EffectPlayer:
+    """The effects on one tool. A viscosity above `most_viscosity` would buzz, and is lowered to it."""
+
+    def __init__(self, table: EffectTable, world: World, tool: int, rate: float, most_viscosity: float) -> None:
+        shape, player = table.tools[tool], blank(_PLAYER)
+        player.tool, player.body, player.scale, player.tick = tool, shape.body, shape.scale, world.tick
+        player.period, player.most_viscosity, player.decay = 1 / rate, most_viscosity, 1.0
+        self._world, self._total = world, np.zeros(6)
+        inside = np.ones(len(table.regions))  # starting in a region is not entering it
+        self._arguments = (player, table.materials, table.regions, table.magnets, shape.balls, inside)
+        self._views = (world.pose, world.touch[tool], world.grip[tool], world.grip_world[tool])
+
+    def add_to(self, wrench: Floats) -> Floats:
+        _add_effects(*self._arguments, *self._views, self._world.tick, wrench, self._total)
+        return self._total
+
+
+def prepare_effects() -> None:
+    player, none, row = blank(_PLAYER), np.zeros(0, SOURCE), np.zeros(13)
+    player.decay = player.scale = 1.0
+    _add_effects(player, none, none, none, np.zeros((1, 4)), row, np.zeros((1, 7)), row, row, row, 0, row, row)
+
+
+@entry
+def _add_effects(
+    player: Record,
+    materials: NDArray[Any],
+    regions: NDArray[Any],
+    magnets: NDArray[Any],
+    balls: Floats,
+    inside: Floats,
+    poses: Floats,
+    touch: Floats,
+    grip: Floats,
+    grip_world: Floats,
+    tick: int,
+    wrench: Floats,
+    total_out: Floats,
+) -> None:
+    player.force[0] = player.force[1] = player.force[2] = player.viscosity = 0.0
+    if touch[0] > 0:
+        _feel_material(player, materials[int(touch[1])], poses, touch, tick != player.tick)
+    for index in range(len(regions)):
+        inside[index] = _feel_region(player, regions[index], grip, grip_world, inside[index])
+    _feel_magnets(player, magnets, balls, poses)
+    player.tick, player.age = tick, player.age + player.period
+    shake = _envelope(player) * math.sin(2 * math.pi * player.frequency * player.age)
+    viscosity = min(player.viscosity, player.most_viscosity)
+    for axis in range(3):
+        effect = player.force[axis] + shake * player.direction[axis] - viscosity * grip[7 + axis]
+        total_out[axis], total_out[3 + axis] = wrench[axis] + effect, wrench[3 + axis]
+
+
+@kernel
+def _feel_material(player: Record, material: Record, poses: Floats, touch: Floats, is_news: bool) -> None:
+    normal, load, touched = _triple(touch, 3), touch[6], poses[int(touch[2])]
+    if is_news:
+        _strike(player, material, touch[10] / player.scale, normal)
+    # The ridges are fixed in the body that is touched.
+    ridges = _turn(touched, _ridges(material, _into(touched, _triple(poses[player.body], 0))), 1.0)
+    _push(player, ridges, load / player.scale)
+    _push(player, normal, -_dot(ridges, normal) * load / player.scale)
+    _push(player, _triple(touch, 7), -min(material.viscosity, player.most_viscosity) / player.scale)
+
+
+@kernel
+def _feel_region(player: Record, region: Record, grip: Floats, grip_world: Floats, was_inside: float) -> float:
+    """Returns how far, from 0 to 1, the grip is inside."""
+    x, y, z = place = _into(region.pose, _triple(grip_world, 0))
+    inside = min(max(-_surface(region, place)[0] / _EDGE, 0.0), 1.0)
+    velocity = _triple(grip, 7)
+    speed = math.sqrt(_dot(velocity, velocity))
+    if inside > 0 and was_inside == 0 and speed > 0:
+        _strike(player, region, speed, (-velocity[0] / speed, -velocity[1] / speed, -velocity[2] / speed))
+    player.viscosity += inside * region.viscosity
+    _push(player, _turn(region.pose, _ridges(region, place), 1.0), inside)
+    # The pull is 0 at the target and at the end of its range, and strongest halfway.
+    offset = (x * region.snap_axes[0], y * region.snap_axes[1], z * region.snap_axes[2])
+    nearness = max(1 - math.sqrt(_dot(offset, offset)) / region.range, 0.0)
+    _push(player, _turn(region.pose, offset, 1.0), -inside * 4 * region.snap * nearness / region.range)
+    return inside
+
+
+@kernel
+def _feel_magnets(player: Record, magnets: NDArray[Any], balls: Floats, poses: Floats) -> None:
+    """Only the strongest pulls, so that a wall of many pieces pulls as one."""
+    tool, strongest, away = poses[player.body], 0.0, (0.0, 0.0, 0.0)
+    for index in range(len(magnets)):
+        magnet = magnets[index]
+        body = poses[magnet.body]
+        distance, outward = _surface(magnet, _into(magnet.pose, _into(body, _triple(tool, 0))))
+        outward = _turn(body, _turn(magnet.pose, outward, 1.0), 1.0)
+        in_tool, extent = _turn(tool, outward, -1.0), -math.inf
+        for ball in range(len(balls)):
+            extent = max(extent, balls[ball, 3] - _dot(in_tool, _triple(balls[ball], 0)))
+        pull = magnet.snap * min(1 - (distance - extent) / magnet.range, 1.0)
+        if pull > strongest and magnet.body != player.body:
+            strongest, away = pull, outward
+    _push(player, away, -strongest)
+
+
+@kernel
+def _strike(player: Record, source: Record, speed: float, direction: Triple) -> None:
+    """A weaker blow does not cut a stronger one's ringing short."""
+    if source.vibration * speed > _envelope(player):
+        player.amplitude, player.decay, player.age = source.vibration * speed, source.decay, 0.0
+        player.frequency = min(source.frequency, 0.4 / player.period)
+        player.direction[0], player.direction[1], player.direction[2] = direction
+
+
+@kernel
+def _envelope(player: Record) -> float:
+    return float(player.amplitude * math.exp(-min(player.age / player.decay, 100.0)))
+
+
+@kernel
+def _ridges(source: Record, place: Triple) -> Triple:
+    """The slope of a potential, so that a stroke and its return gain no energy."""
+    k, size = 2 * math.pi / source.wavelength, source.texture
+    return -size * math.sin(k * place[0]), -size * math.sin(k * place[1]), -size * math.sin(k * place[2])
+
+
+@kernel
+def _surface(source: Record, place: Triple) -> tuple[float, Triple]:
+    """The signed distance from a shape, and the direction away from it, which is 0 inside all but a plane."""
+    (x, y, z), half = place, source.half
+    if source.shape == PLANE:
+        return z, (0.0, 0.0, 1.0)
+    over_z = abs(z) - half[2]
+    if source.shape == BOX:
+        over_x, over_y = abs(x) - half[0], abs(y) - half[1]
+        depth = max(over_x, over_y, over_z)
+        x, y = math.copysign(max(over_x, 0.0), x), math.copysign(max(over_y, 0.0), y)
+    elif source.shape == CYLINDER:
+        across = math.sqrt(x * x + y * y)
+        depth, share = max(across - half[0], over_z), 1 - half[0] / max(across, half[0])
+        x, y = x * share, y * share
+    elif source.shape == CAPSULE:
+        depth = 0.0
+    else:
+        return -math.inf, (0.0, 0.0, 0.0)
+    z = math.copysign(max(over_z, 0.0), z)
+    length = math.sqrt(x * x + y * y + z * z)
+    scale = 1 / length if length > 0 else 0.0
+    distance = length - half[0] if source.shape == CAPSULE else length if length > 0 else depth
+    return distance, (x * scale, y * scale, z * scale)
+
+
+@kernel
+def _push(player: Record, direction: Triple, size: float) -> None:
+    for axis in range(3):
+        player.force[axis] += size * direction[axis]
+
+
+@kernel
+def _triple(values: Floats, first: int) -> Triple:
+    return values[first], values[first + 1], values[first + 2]
+
+
+@kernel
+def _dot(a: Triple, b: Triple) -> float:
+    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
+
+
+@kernel
+def _into(pose: Floats, point: Triple) -> Triple:
+    return _turn(pose, (point[0] - pose[0], point[1] - pose[1], point[2] - pose[2]), -1.0)
+
+
+@kernel
+def _turn(pose: Floats, vector: Triple, sign: float) -> Triple:
+    """By a pose's quaternion or, if `sign` is -1, by its inverse."""
+    (a, b, c), w, x, y, z = vector, sign * pose[3], pose[4], pose[5], pose[6]
+    tx, ty, tz = 2 * (y * c - z * b), 2 * (z * a - x * c), 2 * (x * b - y * a)
+    return a + w * tx + y * tz - z * ty, b + w * ty + z * tx - x * tz, c + w * tz + x * ty - y * tx

@@ -1,0 +1,51 @@
+"""A passivity observer and controller, after Hannaford and Ryu (2002), measured against the world's own energy.
+
+A force that is held for a tick and arrives late does more work on the hand than the simulated world meant it to: this
+is what makes a stiff wall buzz. The observer sums that difference alone, so a motor, a magnet or a falling block may
+still give the hand energy. The controller is a damper that takes the excess out again, and is zero when there is none.
+"""
+
+import math
+
+from hapticsim._jit import kernel
+from hapticsim.devices.layout import HISTORY, Floats, Record
+
+_SETTLING = 0.004  # s, besides the delay, in which an excess is taken out
+_MOST_DAMPING = 0.4  # of the grip's mass over the delay; a late damper that is stronger buzzes by itself
+_CREEP_TIME = 0.004  # s; motion of less than an encoder step in this time is noise
+_NOTICEABLE = 0.005  # N
+
+
+@kernel
+def damp_excess(setup: Record, memory: Record, wrench: Floats, delay: float) -> bool:
+    """Add the controller's force and torque to `wrench`. True if a hand might notice them."""
+    lag = delay + setup.period
+    settling = _SETTLING + lag
+    acted = False
+    for part in range(setup.dof // 3):
+        square = 0.0
+        for axis in range(3 * part, 3 * part + 3):
+            meant = (wrench[axis] + memory.reference[axis]) / 2
+            memory.excess[part] += (_applied(setup, memory, axis, delay) - meant) * memory.moved[axis]
+            memory.reference[axis] = wrench[axis]
+            square += memory.velocity[axis] ** 2
+        memory.mean_square_speed[part] += (square - memory.mean_square_speed[part]) * setup.period / settling
+        # What a damper of 1 N s/m would take out in the settling time.
+        capacity = settling * (memory.mean_square_speed[part] + (setup.resolution / _CREEP_TIME) ** 2)
+        most = _MOST_DAMPING * setup.grip_mass / (lag + 0.001) * (0.5 if part else 1.0)
+        damping = min(max(memory.excess[part] / capacity, 0.0), most)
+        memory.excess[part] = damping * capacity * (1 - setup.period / (20 * settling))
+        for axis in range(3 * part, 3 * part + 3):
+            wrench[axis] -= damping * memory.velocity[axis]
+        acted = acted or damping * math.sqrt(square) > _NOTICEABLE
+    return acted
+
+
+@kernel
+def _applied(setup: Record, memory: Record, axis: int, delay: float) -> float:
+    """What the motors were giving during the motion that has just been measured."""
+    ticks = min(delay / setup.period, HISTORY - 3.0)
+    whole = int(ticks)
+    newer = memory.sent[(memory.ticks - 1 - whole) % HISTORY, axis]
+    older = memory.sent[(memory.ticks - 2 - whole) % HISTORY, axis]
+    return float(newer + (older - newer) * (ticks - whole))

@@ -1,0 +1,135 @@
+"""Deciding which counts to believe, on a link with no checksum.
+
+A sample is believed if it follows on from the last good one: no string jumps, and the part of the lengths that no pose
+explains stays as it was. One that does not is kept as a suspect. If the next follows on from the suspect, the grip
+really did jump; if not, the suspect is forgotten, and the cost was one tick with the old pose.
+"""
+
+import math
+
+from hapticsim._jit import kernel
+from hapticsim.devices.kinematics import locate
+from hapticsim.devices.layout import GOOD, SUSPECT, TRIAL, Record
+from hapticsim.devices.record import Fault, Flag
+from hapticsim.devices.velocity import add_sample
+
+_SUDDEN_STEP = 0.0004  # m that a string at rest may move in one sample without being doubted
+_SPEED_MEMORY = 0.01  # s
+_SLACK_SHARE = 0.2  # of the allowed disagreement: more than this while calibrating is slack being taken up
+_SLACK_SAMPLES = 3
+
+
+@kernel
+def take_sample(setup: Record, memory: Record, work: Record, row: Record) -> None:
+    if memory.centre_wanted or (memory.centre_is_open and memory.doubts >= _SLACK_SAMPLES):
+        _take_centre(setup, memory, row)
+    if not memory.has_centre:
+        memory.silent_for, memory.pose_time = 0.0, row.sampled
+        return
+    misfit = _try_sample(setup, memory, work, row)
+    step, change = _compare(setup, memory, GOOD)
+    span = max(row.sampled - memory.sample_time[GOOD], setup.period)
+    likely = min(2 * setup.max_speed * span, 3 * memory.string_speed * span + _SUDDEN_STEP)
+    smooth = _follows(setup, memory, step, change, likely)
+    believed = smooth or _follows_suspect(setup, memory, row)
+    memory.noise += 0.02 * (min(change, _tolerance(setup, memory)) ** 2 - memory.noise)
+    _keep(setup, memory, GOOD if believed else SUSPECT)
+    if believed:
+        memory.string_speed = max(step / span, memory.string_speed * _SPEED_MEMORY / (_SPEED_MEMORY + span))
+    agrees = misfit <= setup.max_disagreement * (_SLACK_SHARE if memory.centre_is_open else 1.0)
+    if believed and agrees:
+        _move(setup, memory, work, row, smooth)
+        return
+    row.flags |= Flag.REJECTED
+    memory.doubts, memory.rejected = memory.doubts + 1, memory.rejected + 1
+    too_fast = step > setup.max_speed * span
+    memory.doubt_cause = Fault.STRING if not agrees else Fault.SPEED if too_fast else Fault.NOISE
+
+
+@kernel
+def _take_centre(setup: Record, memory: Record, row: Record) -> None:
+    if not memory.centre_wanted:
+        memory.centre_is_open = 2
+    memory.centre_wanted, memory.has_centre, memory.tracking, memory.retie = 0, 1, 0, 1
+    memory.centrings += 1
+    for i in range(setup.strings):
+        memory.centre[i] = memory.sample_counts[GOOD, i] = row.counts[i]
+        memory.sample_residual[GOOD, i] = 0.0
+    for i in range(7):
+        memory.pose[i] = 1.0 if i == 3 else 0.0
+    memory.sample_time[GOOD] = row.sampled
+
+
+@kernel
+def _try_sample(setup: Record, memory: Record, work: Record, row: Record) -> float:
+    for i in range(setup.strings):
+        last = memory.sample_counts[GOOD, i]
+        memory.sample_counts[TRIAL, i] = total = last + (row.counts[i] - last + 32768) % 65536 - 32768
+        work.lengths[i] = setup.rest_length[i] + (total - memory.centre[i]) * setup.metres_per_count[i]
+    misfit = locate(setup, work, memory.pose)
+    for i in range(setup.strings):
+        memory.sample_residual[TRIAL, i] = work.residual[i] if math.isfinite(misfit) else 0.0
+    memory.sample_time[TRIAL] = row.sampled
+    return misfit
+
+
+@kernel
+def _compare(setup: Record, memory: Record, earlier: int) -> tuple[float, float]:
+    """The longest step of any string since an earlier sample, and the change of the residual."""
+    step = square = 0.0
+    for i in range(setup.strings):
+        counts = memory.sample_counts[TRIAL, i] - memory.sample_counts[earlier, i]
+        step = max(step, abs(counts * setup.metres_per_count[i]))
+        square += (memory.sample_residual[TRIAL, i] - memory.sample_residual[earlier, i]) ** 2
+    return step, math.sqrt(square)
+
+
+@kernel
+def _tolerance(setup: Record, memory: Record) -> float:
+    """For the residual's change: what rounding to counts can cause, or more if the encoders prove noisy."""
+    return float(max(2.5 * setup.resolution, min(4 * math.sqrt(memory.noise), setup.max_disagreement / 2)))
+
+
+@kernel
+def _follows(setup: Record, memory: Record, step: float, change: float, likely_step: float) -> bool:
+    # Anchors that are a little off make the residual drift as the grip moves.
+    tolerance = _tolerance(setup, memory)
+    return step <= likely_step + tolerance and change <= tolerance + 0.05 * step
+
+
+@kernel
+def _follows_suspect(setup: Record, memory: Record, row: Record) -> bool:
+    step, change = _compare(setup, memory, SUSPECT)
+    span = max(row.sampled - memory.sample_time[SUSPECT], setup.period)
+    return memory.has_suspect != 0 and _follows(setup, memory, step, change, 2 * setup.max_speed * span)
+
+
+@kernel
+def _keep(setup: Record, memory: Record, slot: int) -> None:
+    for i in range(setup.strings):
+        memory.sample_counts[slot, i] = memory.sample_counts[TRIAL, i]
+        memory.sample_residual[slot, i] = memory.sample_residual[TRIAL, i]
+    memory.sample_time[slot], memory.has_suspect = memory.sample_time[TRIAL], slot == SUSPECT
+
+
+@kernel
+def _move(setup: Record, memory: Record, work: Record, row: Record, smooth: bool) -> None:
+    new, old, moved = work.pose, memory.pose, memory.moved
+    for axis in range(3):
+        moved[axis] = new[axis] - old[axis]
+        # The vector part of new × conjugate(old) is half of the turn.
+        j, k = 4 + (axis + 1) % 3, 4 + (axis + 2) % 3
+        half_turn = new[4 + axis] * old[3] - new[3] * old[4 + axis] - new[j] * old[k] + new[k] * old[j]
+        moved[3 + axis] = 2 * half_turn * setup.radius
+    for i in range(7):
+        old[i] = new[i]
+    span = max(row.sampled - memory.pose_time, setup.period)
+    # One fast sample is a jump or a late reply. Only a run of them is a grip that has got away.
+    fast = math.sqrt(moved[0] ** 2 + moved[1] ** 2 + moved[2] ** 2) > setup.max_speed * span
+    memory.fast_for = max(memory.fast_for + (1 if fast else -1) * min(span, 0.002), 0.0)
+    if not (smooth and memory.tracking):
+        memory.samples = 0
+    add_sample(setup, memory, row.sampled)
+    memory.pose_time, memory.tracking = row.sampled, 1
+    memory.doubts, memory.doubt_for, memory.silent_for = 0, 0.0, 0.0
+    row.flags |= Flag.FRESH

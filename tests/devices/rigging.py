@@ -1,0 +1,96 @@
+"""A device on an emulated bench, run tick by tick in the bench's own time."""
+
+import functools
+from types import SimpleNamespace
+
+import numpy as np
+from msgspec.structs import replace
+
+from hapticsim.devices.bench import Bench, BenchPort
+from hapticsim.devices.device import Device
+from hapticsim.devices.hand import ZERO, Hand, glide
+from hapticsim.devices.rig import load_rig
+
+
+@functools.cache
+def _bundled(name):
+    return load_rig(name)
+
+
+def rig_named(name="G6X5R", limits=None, **changes):
+    rig = _bundled(name)
+    return replace(rig, limits=replace(rig.limits, **limits or {}), **changes)
+
+
+def with_strings(rig, **changes):
+    return replace(rig, strings=tuple(replace(string, **changes) for string in rig.strings))
+
+
+def no_force(grip, buttons):
+    return np.zeros(6)
+
+
+def floor(stiffness, height=0.0):
+    """A plain spring, with no tool and no damping."""
+    return lambda grip, buttons: np.array([0, 0, stiffness * max(height - grip[2], 0.0), 0, 0, 0])
+
+
+def constant(*wrench):
+    return lambda grip, buttons: np.array(wrench, float)
+
+
+class Session:
+    def __init__(self, rig=None, world=no_force, rate=1000, calibrate=True, bench=None, scripted=True, seed=0):
+        self.rig = rig or rig_named()
+        self.bench = bench or Bench(self.rig, hand=Hand(scripted=scripted), seed=seed)
+        self.device = Device("bench", self.rig, rate, calibrate, lambda: BenchPort(self.bench))
+        self.world, self.period = world, 1 / rate
+        self.grip, self.buttons = np.zeros(13), 0
+
+    def tick(self):
+        deadline = self.bench.time + self.period
+        self.device.poll()
+        self.buttons = self.device.sense(self.grip)
+        self.device.actuate(self.world(self.grip, self.buttons))
+        self.bench.advance(deadline - self.bench.time)
+
+    def run(self, seconds):
+        """What the host logged and measured, and what was true, in each tick."""
+        ticks = round(seconds / self.period)
+        rows, grips = np.zeros(ticks, self.device.row.dtype), np.zeros((ticks, 13))
+        truth = []
+        for tick in range(ticks):
+            self.tick()
+            rows[tick], grips[tick] = self.device.row[0], self.grip
+            truth.append((*self.bench.hand.position, *self.bench.force, *self.bench.torque))
+        truth = np.array(truth)
+        return SimpleNamespace(rows=rows, grip=grips, position=truth[:, :3], force=truth[:, 3:6], torque=truth[:, 6:])
+
+    def start(self):
+        self.run(1.01)
+        assert self.state == "on", self.device.status()
+        return self
+
+    def move(self, position, duration, turn=ZERO, smooth=True):
+        """Set the hand off; `run` then moves it."""
+        hand, now = self.bench.hand, self.bench.time
+        hand.path = glide(hand.path(now), (position, turn), now, duration, smooth)
+        return self
+
+    def hold(self, position, turn=ZERO, duration=0.1, settle=0.05):
+        """Move there and wait. Returns the last 10 ms."""
+        self.move(position, duration, turn).run(duration + settle)
+        return self.run(0.01)
+
+    @property
+    def state(self):
+        return self.device.status()["state"]
+
+    @property
+    def fault(self):
+        return self.device.status()["fault"]
+
+
+def steps(force):
+    """How much the force changes in each tick."""
+    return np.linalg.norm(np.diff(force, axis=0), axis=1)
