@@ -11,7 +11,7 @@ from hapticsim.devices import status, tick
 from hapticsim.devices.connection import Reconnection, open_link
 from hapticsim.devices.effect_table import EffectTable
 from hapticsim.devices.effects import EffectPlayer, World, prepare_effects
-from hapticsim.devices.layout import SETUP, WORK, Floats, blank, make_memory, make_setup
+from hapticsim.devices.layout import SETUP, WORK, Floats, make_memory, make_setup
 from hapticsim.devices.record import ROW, Fault, Request, State
 from hapticsim.devices.rig import Rig
 from hapticsim.devices.stiffness import safe_damping
@@ -25,10 +25,9 @@ _SLOW_GAP = 0.0035  # s
 
 def prepare() -> None:
     """Compile, or load from the cache, all that a tick runs."""
-    setup, memory, work, row = blank(SETUP), make_memory(), blank(WORK), blank(ROW)
-    setup.period = setup.radius = setup.thermal_time = 1.0
-    tick.sense(setup, memory, work, row, np.zeros(13), 0.0, 0.0, 0.0, 0, 0, 0)
-    tick.actuate(setup, memory, work, row, np.zeros(6))
+    boxes = np.ones(1, SETUP), make_memory(), np.zeros(1, WORK), np.zeros(1, ROW)
+    tick.sense(*boxes, np.zeros(13), 0.0, 0.0, 0.0, 0, 0, 0)
+    tick.actuate(*boxes, np.zeros(6))
     prepare_effects()
 
 
@@ -47,15 +46,15 @@ class Device:
         self._now, self._delay = link.port.now, rig.expected_delay
         self.stopper = Stopper(port, rig.baud, codec.stop)
         self.full_scale = codec.full_scale
-        self._setup, self._memory, self._work = make_setup(rig, rate, codec.full_scale), make_memory(), blank(WORK)
         self.row = np.zeros(1, ROW)
         self.row_bytes = self.row.view(np.uint8)
-        self._row = self.row[0]
+        self._boxes = make_setup(rig, rate, codec.full_scale), make_memory(), np.zeros(1, WORK), self.row
+        self._setup, self._memory, _, self._row = (box[0] for box in self._boxes)
         self._counts, self._commands = self._row.counts[:strings], self._row.commands[:strings]
         self._effects: EffectPlayer | None = None
         self.warnings = self._find_warnings(link)
         self.changed = False
-        self._code = -1
+        self._code, self._buttons = -1, 0
         self._request = Request.CALIBRATE.value if calibrate else 0
         self._first = link.first if calibrate else None  # "now" is when the port was opened
         self._stop_reason = ""
@@ -85,16 +84,14 @@ class Device:
         if replied & 1:
             self._gaps[self._replies % _GAPS], self._arrived = now - self._arrived, now
             self._replies += 1
-        return tick.sense(
-            self._setup, self._memory, self._work, self._row, grip_out,
-            now, self._sampled, delay, request, replied, pressed,
-        )  # fmt: skip
+        self._buttons = tick.sense(*self._boxes, grip_out, now, self._sampled, delay, request, replied, pressed)
+        return self._buttons
 
     def actuate(self, wrench: Floats, effects: bool = True) -> None:
         """Send the tensions for a force and torque on the hand."""
-        if self._effects is not None and effects and self._row.buttons & (tick.ATTACHED | tick.CLUTCH) == tick.ATTACHED:
+        if self._effects is not None and effects and self._buttons & (tick.ATTACHED | tick.CLUTCH) == tick.ATTACHED:
             wrench = self._effects.add_to(wrench)
-        code = tick.actuate(self._setup, self._memory, self._work, self._row, wrench)
+        code = tick.actuate(*self._boxes, wrench)
         if self._link is not None:
             try:
                 self._link.send(self._link.zeros if self._request & Request.STOP else self._commands.tobytes())

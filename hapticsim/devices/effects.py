@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from hapticsim._jit import entry, kernel
 from hapticsim.devices.effect_table import BOX, CAPSULE, CYLINDER, PLANE, SOURCE, EffectTable
-from hapticsim.devices.layout import Floats, Record, blank
+from hapticsim.devices.layout import Box, Floats, Record
 
 Triple = tuple[float, float, float]
 
@@ -46,12 +46,13 @@ class EffectPlayer:
     """The effects on one tool. A viscosity above `most_viscosity` would buzz, and is lowered to it."""
 
     def __init__(self, table: EffectTable, world: World, tool: int, rate: float, most_viscosity: float) -> None:
-        shape, player = table.tools[tool], blank(_PLAYER)
+        shape, box = table.tools[tool], np.zeros(1, _PLAYER)
+        player = box[0]
         player.tool, player.body, player.scale, player.tick = tool, shape.body, shape.scale, world.tick
         player.period, player.most_viscosity, player.decay = 1 / rate, most_viscosity, 1.0
         self._world, self._total = world, np.zeros(6)
         inside = np.ones(len(table.regions))  # starting in a region is not entering it
-        self._arguments = (player, table.materials, table.regions, table.magnets, shape.balls, inside)
+        self._arguments = (box, table.materials, table.regions, table.magnets, shape.balls, inside)
         self._views = (world.pose, world.touch[tool], world.grip[tool], world.grip_world[tool])
 
     def add_to(self, wrench: Floats) -> Floats:
@@ -60,14 +61,13 @@ class EffectPlayer:
 
 
 def prepare_effects() -> None:
-    player, none, row = blank(_PLAYER), np.zeros(0, SOURCE), np.zeros(13)
-    player.decay = player.scale = 1.0
-    _add_effects(player, none, none, none, np.zeros((1, 4)), row, np.zeros((1, 7)), row, row, row, 0, row, row)
+    player, none, row = np.ones(1, _PLAYER), np.zeros(0, SOURCE), np.zeros(13)
+    _add_effects(player, none, none, none, np.zeros((1, 4)), row, np.zeros((2, 7)), row, row, row, 0, row, row)
 
 
 @entry
 def _add_effects(
-    player: Record,
+    player_box: Box,
     materials: NDArray[Any],
     regions: NDArray[Any],
     magnets: NDArray[Any],
@@ -81,6 +81,7 @@ def _add_effects(
     wrench: Floats,
     total_out: Floats,
 ) -> None:
+    player = player_box[0]
     player.force[0] = player.force[1] = player.force[2] = player.viscosity = 0.0
     if touch[0] > 0:
         _feel_material(player, materials[int(touch[1])], poses, touch, tick != player.tick)

@@ -10,6 +10,7 @@ from hapticsim.devices.record import MAX_STRINGS
 from hapticsim.devices.rig import Rig
 
 Record = Any  # one element of a structured array: its fields are attributes, and arrays among them are views
+Box = NDArray[Any]  # an array of one record, which numba takes from Python 20 times faster than the record itself
 Floats = NDArray[np.float64]
 
 HISTORY = 256  # ticks of forces, and samples of motion, that are remembered
@@ -130,13 +131,10 @@ MEMORY = _record(
 )
 
 
-def blank(dtype: np.dtype[Any]) -> Record:
-    return np.zeros(1, dtype)[0]
-
-
-def make_setup(rig: Rig, rate: float = 1000.0, full_scale: Sequence[int] | None = None) -> Record:
+def make_setup(rig: Rig, rate: float = 1000.0, full_scale: Sequence[int] | None = None) -> Box:
     """`full_scale` is the largest command that each channel takes."""
-    setup, strings, limits, n = blank(SETUP), rig.strings, rig.limits, len(rig.strings)
+    box = np.zeros(1, SETUP)
+    setup, strings, limits, n = box[0], rig.strings, rig.limits, len(rig.strings)
     setup.strings, setup.dof, setup.passivity, setup.period = n, rig.dof, rig.passivity, 1 / rate
     setup.radius, setup.grip_mass = rig.radius, rig.grip_mass
     setup.resolution = max(abs(string.metres_per_count) for string in strings)
@@ -151,10 +149,10 @@ def make_setup(rig: Rig, rate: float = 1000.0, full_scale: Sequence[int] | None 
     if full_scale is not None:
         setup.max_tension[:n] = np.minimum(setup.max_tension[:n], full_scale / np.abs(setup.counts_per_newton[:n]))
     setup.continuous_tension[:n] = np.minimum([string.continuous for string in strings], setup.max_tension[:n])
-    return setup
+    return box
 
 
-def make_memory() -> Record:
-    memory = blank(MEMORY)
-    memory.pose[3] = 1.0
-    return memory
+def make_memory() -> Box:
+    box = np.zeros(1, MEMORY)
+    box[0].pose[3] = 1.0
+    return box

@@ -6,7 +6,7 @@ from numpy.typing import ArrayLike
 from hapticsim._errors import InputError
 from hapticsim._jit import entry
 from hapticsim.devices.kinematics import locate
-from hapticsim.devices.layout import WORK, Floats, Record, blank, make_setup
+from hapticsim.devices.layout import WORK, Box, Floats, make_setup
 from hapticsim.devices.rig import Rig
 
 
@@ -19,14 +19,15 @@ def poses_from_lengths(rig: Rig, lengths: ArrayLike) -> tuple[Floats, Floats]:
     if table.ndim != 2 or table.shape[1] != len(rig.strings):
         raise InputError(f"{rig.name}: this rig needs {len(rig.strings)} string lengths in each row.")
     poses, misfits = np.empty((len(table), 7)), np.empty(len(table))
-    _locate_each(make_setup(rig), blank(WORK), table, np.array([0.0, 0, 0, 1, 0, 0, 0]), poses, misfits)
+    _locate_each(make_setup(rig), np.zeros(1, WORK), table, np.array([0.0, 0, 0, 1, 0, 0, 0]), poses, misfits)
     return poses, misfits
 
 
 @entry
 def _locate_each(
-    setup: Record, work: Record, lengths: Floats, last: Floats, poses_out: Floats, misfits_out: Floats
+    setup_box: Box, work_box: Box, lengths: Floats, last: Floats, poses_out: Floats, misfits_out: Floats
 ) -> None:
+    setup, work = setup_box[0], work_box[0]
     for row in range(len(lengths)):
         for i in range(setup.strings):
             work.lengths[i] = lengths[row, i]

@@ -5,7 +5,7 @@ import math
 from hapticsim._jit import entry, kernel
 from hapticsim.devices.guards import advance_ramp, is_powered, latch, take_requests, watch
 from hapticsim.devices.kinematics import find_pulls
-from hapticsim.devices.layout import HISTORY, Floats, Record
+from hapticsim.devices.layout import HISTORY, Box, Floats, Record
 from hapticsim.devices.output import let_go, pull_strings, shape_wrench, write_commands
 from hapticsim.devices.record import Fault, Flag, Request
 from hapticsim.devices.tracking import take_sample
@@ -20,10 +20,10 @@ _ABSURD = 1e100  # its square is still finite
 
 @entry
 def sense(
-    setup: Record,
-    memory: Record,
-    work: Record,
-    row: Record,
+    setup_box: Box,
+    memory_box: Box,
+    work_box: Box,
+    row_box: Box,
     grip_out: Floats,
     time: float,
     sampled: float,
@@ -33,6 +33,7 @@ def sense(
     pressed: int,
 ) -> int:
     """From `row.counts` and the other inputs, which it logs, to the grip's motion. Returns the engine's buttons."""
+    setup, memory, work, row = setup_box[0], memory_box[0], work_box[0], row_box[0]
     row.time, row.sampled, row.delay = time, sampled, delay
     row.request, row.replied, row.pressed = request, replied, pressed
     row.flags = Flag.DAMAGED.value if replied & 2 else 0
@@ -55,8 +56,9 @@ def sense(
 
 
 @entry
-def actuate(setup: Record, memory: Record, work: Record, row: Record, wrench: Floats) -> int:
+def actuate(setup_box: Box, memory_box: Box, work_box: Box, row_box: Box, wrench: Floats) -> int:
     """From the wanted wrench to `row.commands`. Returns a number that changes when the status does."""
+    setup, memory, work, row = setup_box[0], memory_box[0], work_box[0], row_box[0]
     for axis in range(6):
         row.wanted[axis] = wrench[axis]
         if not (math.isfinite(wrench[axis]) and abs(wrench[axis]) < _ABSURD):
