@@ -30,6 +30,8 @@ def build(spec: SceneSpec, assets: Assets, notes: Notes) -> tuple[Description, l
     if robots:
         repair_links(made.bodies, joints, materials, notes)
     _require_inertia(made.bodies, joints, notes)
+    if not made.bodies:
+        notes.warn("it has no bodies.")
     numbers = {body.name: number for number, body in enumerate(made.bodies)}
     description = Description(
         source=notes.place,

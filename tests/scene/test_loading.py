@@ -38,7 +38,10 @@ orientation = [1, 1, 0, 0]
 groups = "pens"
 collides_with = ["pens"]
 servo = { frequency = 3, max_force = 5 }
-shape = [{ type = "capsule", radius = 0.01, length = 0.1 }, { type = "convex", points = [[0,0,0], [1,0,0], [0,1,0], [0,0,1]] }]
+shape = [
+    { type = "capsule", radius = 0.01, length = 0.1 },
+    { type = "convex", points = [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1]] },
+]
 [[body]]
 name = "cube"
 position = [0, 0, 1]
@@ -172,6 +175,7 @@ def test_a_massless_link_is_refused_only_where_it_could_move_alone():
         (TWO + "inertia = [1, 1, 3]", "as in no real body"),
         (HINGE + "limits = [0, 1]\nposition = 2", "outside the limits"),
         (HINGE + "target_velocity = 1", "no gains"),
+        ("", "no bodies"),
     ],
     ids=lambda text: repr(text[-20:]),
 )
@@ -270,7 +274,7 @@ def test_a_missing_scene_or_a_bare_robot_gets_a_hint(tmp_path):
 def test_scenes_without_meshes_need_no_heavy_package():
     code = (
         "import sys; from hapticsim.scene import *\n"
-        f"for scene in [parse_scene({EVERYTHING!r}), *map(load_scene, bundled_scenes())]: scene.describe(), scene.pack()\n"
+        f"for s in [parse_scene({EVERYTHING!r}), *map(load_scene, bundled_scenes())]: s.describe(), s.pack()\n"
         "print({'scipy', 'trimesh', 'numba'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -96,7 +96,11 @@ def test_a_hole_is_never_filled_silently(load):
     assert_is_the_box(scene)
     assert "not closed: 3 edges" in scene.warnings[0]
     with pytest.raises(SceneError, match="not closed"):
-        load(remade(RING, RING.faces[1:]))
+        load(remade(RING, RING.faces[RING.face_normals[:, 2] < 0.5]))
+    pair = trimesh.util.concatenate([cube_at(0, 0, 0).subdivide().subdivide(), cube_at(0.03, 0, 0)])
+    scene = load(remade(pair, pair.faces[1:]))
+    assert scene.description.bodies[0].mass == pytest.approx(0.016)
+    assert "mm wide are covered" in scene.warnings[0]
     washer = trimesh.creation.annulus(0.001, 0.1, 2e-5, sections=16)
     assert load(washer, body="fixed = true").description.bodies[0].pieces[0].kind == "triangles"
 

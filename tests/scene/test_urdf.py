@@ -47,7 +47,8 @@ def load(tmp_path, monkeypatch):
 
 
 def test_links_and_joints_are_placed_in_the_world(load):
-    inside = f'<origin xyz="1, 0, 0" rpy="0 0 {math.pi / 2}"/><dynamics damping="0.5"/><limit lower="0.2" upper="1" effort="5"/>'
+    inside = f'<origin xyz="1, 0, 0" rpy="0 0 {math.pi / 2}"/><dynamics damping="0.5"/>'
+    inside += '<limit lower="0.2" upper="1" effort="5"/>'
     text = robot(link("tip", 0), link("base"), link("a"), joint("t", "a", "tip", "fixed", '<origin xyz="2 0 0"/>'))
     scene = load(text.replace("</robot>", joint("j", "base", "a", inside=inside) + "</robot>"), "position = [0, 0, 1]")
     bodies, (hinge, weld) = scene.description.bodies, scene.description.joints

@@ -62,9 +62,9 @@ def _as_plain_text(data: bytes, kind: str) -> bytes:
     is_text = {"obj": True, "stl": marked or b"\0" not in data, "ply": marked or b"format ascii" in data[:100]}
     if not is_text.get(kind):
         return data
-    text = decode(data).replace("\t", " ").replace("\\\n", " " if kind == "obj" else "\\\n")
+    text = decode(data)
     if kind == "obj":
-        text = re.sub(r"#.*", "", text)
+        text = re.sub(r"#.*", "", text).replace("\\\n", " ")
     return "".join(f"{' '.join(words)}\n" for line in text.split("\n") if (words := line.split())).encode(
         "ascii", "replace"
     )

@@ -17,6 +17,10 @@ from hapticsim.scene.stored import MeshRequest, Solid
 
 _MAX_OWN_PARTS = 1024
 _CONVEX_ENOUGH = 10 * ROUNDING
+_SMALL_HOLE = 0.3  # of the size: a wider gap is more likely the mouth of a shell than a flaw
+_NEEDS_AN_INSIDE = (
+    "A body that moves needs an inside. Close the mesh, fix the body, or set `convex = true` for its hull."
+)
 _SHEET = 1e-3  # of its size: the thickness given to a flat mesh whose hull is asked for
 
 
@@ -66,21 +70,29 @@ def _fixed(whole: Surface) -> Solid:
 def _moving(mesh: Mesh, whole: Surface, tolerance: float | None) -> Solid:
     if (solid := _own_parts(mesh, whole, MAX_VERTICES)) is not None:
         return solid._replace(warnings=_simplified(solid, mesh.vertices))
-    if not whole.open_edges and (volume := of_surface(whole.mesh.vertices, whole.mesh.faces)).mass:
-        hulls, departure = decompose(whole, tolerance)
-        report = (
-            f"it is concave and moves, so it is split into {len(hulls)} convex parts. They depart from it by up to "
-            f"{departure * 1e3:.2g} mm, so a hole or groove under {departure * 2e3:.2g} mm wide may be filled. "
-            "Lower `tolerance` for a closer fit."
-        )
-        return Solid(tuple(hulls), volume, departure, (report,))
+    if not whole.open_edges:
+        return _decomposed(whole, tolerance)
     cause = f"it is not closed: {whole.open_edges} edges have a face on one side only"
-    if (hull := _hull_if_convex(whole.mesh, MAX_VERTICES)) is None:
-        raise SceneError(
-            f"{cause if whole.open_edges else 'it encloses no volume'}. A body that moves needs an inside. "
-            "Close the mesh, fix the body, or set `convex = true` to use the mesh's hull."
-        )
-    return Solid((hull,), _volume([hull]), 0.0, (f"{cause}. Its holes are filled, to make it a convex solid.",))
+    if (hull := _hull_if_convex(whole.mesh, MAX_VERTICES)) is not None:
+        return Solid((hull,), _volume([hull]), 0.0, (f"{cause}. Its holes are filled, to make it a convex solid.",))
+    patched, widest = surface.capped(whole.mesh)
+    if widest > _SMALL_HOLE * extent(mesh.vertices) or (closed := surface.cleaned(patched)).open_edges:
+        raise SceneError(f"{cause}. {_NEEDS_AN_INSIDE}")
+    solid = _own_parts(closed.mesh, closed, MAX_VERTICES) or _decomposed(closed, tolerance)
+    return solid._replace(warnings=(f"{cause}. Gaps up to {widest * 1e3:.2g} mm wide are covered.", *solid.warnings))
+
+
+def _decomposed(whole: Surface, tolerance: float | None) -> Solid:
+    volume = of_surface(whole.mesh.vertices, whole.mesh.faces)
+    if volume.mass < 1e-7 * extent(whole.mesh.vertices) ** 3:
+        raise SceneError(f"it encloses no volume. {_NEEDS_AN_INSIDE}")
+    hulls, departure = decompose(whole, tolerance)
+    report = (
+        f"it is concave and moves, so it is split into {len(hulls)} convex parts. They depart from it by up to "
+        f"{departure * 1e3:.2g} mm, so a hole or groove under {departure * 2e3:.2g} mm wide may be filled. "
+        "Lower `tolerance` for a closer fit."
+    )
+    return Solid(tuple(hulls), volume, departure, (report,))
 
 
 def _own_parts(mesh: Mesh, whole: Surface, max_vertices: int) -> Solid | None:

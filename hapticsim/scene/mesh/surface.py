@@ -41,6 +41,21 @@ def welded(mesh: Mesh, distance: float) -> Mesh:
     return Mesh(mesh.vertices[first[np.unique(group, return_index=True)[1]]], faces[proper])
 
 
+def capped(mesh: Mesh) -> tuple[Mesh, float]:
+    """With a fan of triangles over each hole, and the width of the widest."""
+    edge, way = _edges(mesh.faces)
+    edges, number = np.unique(edge, return_inverse=True)
+    excess = np.bincount(number, way).astype(np.int64)
+    rim = np.column_stack(np.divmod(edges, 2**32))
+    rim = np.repeat(np.where(excess[:, None] > 0, rim[:, ::-1], rim), np.abs(excess), axis=0)
+    hole = np.unique(labels(len(mesh.vertices), rim[:, 0], rim[:, 1])[rim[:, 0]], return_inverse=True)[1]
+    points = mesh.vertices[rim[:, 0]]
+    centres = np.column_stack([np.bincount(hole, axis) / np.bincount(hole) for axis in points.T])
+    fans = np.column_stack([rim, len(mesh.vertices) + hole])
+    widest = 2 * float(np.linalg.norm(points - centres[hole], axis=1).max())
+    return Mesh(np.vstack([mesh.vertices, centres]), np.vstack([mesh.faces, fans])), widest
+
+
 def compact(vertices: Floats, faces: Indices) -> Mesh:
     used, renumbered = np.unique(faces, return_inverse=True)
     return Mesh(vertices[used], renumbered.reshape(-1, 3))
