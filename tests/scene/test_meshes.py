@@ -11,6 +11,7 @@ from hapticsim.scene import Scene, load_scene
 from hapticsim.scene.geometry.hull import convex_hull, heights, is_sound
 from hapticsim.scene.mesh.decomposition import departure
 from hapticsim.scene.mesh.reading import Mesh
+from hapticsim.scene.mesh.surface import is_inside
 
 SIZE = np.array([0.04, 0.06, 0.1])
 BOX = trimesh.creation.box(SIZE)
@@ -133,7 +134,7 @@ def test_a_files_own_convex_parts_are_kept(load, name):
 
 
 def test_a_moving_ring_keeps_its_hole_and_is_split_only_once(load, empty_mesh_cache, monkeypatch, tmp_path):
-    scene = load(RING)
+    scene = load(RING, shape=", tolerance = 0.0012")
     (body,) = scene.description.bodies
     assert body.mass == pytest.approx(1000 * RING.volume, rel=1e-5)
     assert body.inertia == pytest.approx(1000 * RING.moment_inertia, rel=1e-5, abs=1e-12)
@@ -147,12 +148,27 @@ def test_a_moving_ring_keeps_its_hole_and_is_split_only_once(load, empty_mesh_ca
 
     shutil.rmtree(empty_mesh_cache / "meshes")
     packed = scene.pack()
-    assert load(RING).pack() == packed
+    assert load(RING, shape=", tolerance = 0.0012").pack() == packed
     monkeypatch.setitem(sys.modules, "trimesh", None)
-    assert load(RING).pack() == packed
+    assert load(RING, shape=", tolerance = 0.0012").pack() == packed
     (tmp_path / "m.obj").unlink()
     again = Scene.unpack(packed).edited({"body": {"body1": {"mass": 1}}})
     assert (again.warnings, again.describe()["meshes"]) == (scene.warnings, scene.describe()["meshes"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_mesh_of_few_faces_is_split_exactly(load, seed):
+    rng = np.random.default_rng(seed)
+    outline = [[0, 0], [4, 0], [4, 9], [rng.uniform(1, 3.9), 9], [rng.uniform(0.2, 3), 1], [0, 1]]
+    cup = trimesh.creation.revolve(np.array(outline) / 100, sections=rng.integers(3, 20))
+    cup.apply_transform(trimesh.transformations.random_rotation_matrix(rng.random(3)))
+    scene = load(cup, "m.stl")
+    hulls = [piece.hull for piece in scene.description.bodies[0].pieces]
+    points = rng.uniform(*cup.bounds, (400, 3))
+    covering = np.sum([heights(hull, points) < 0 for hull in hulls], axis=0)
+    assert covering.tolist() == [int(is_inside(Mesh(cup.vertices, cup.faces), point)) for point in points]
+    assert departure(Mesh(cup.vertices, cup.faces), hulls) < 1e-5
+    assert "only by rounding" in scene.warnings[0]
 
 
 def test_departure_finds_a_filled_hole_in_a_thin_plate():

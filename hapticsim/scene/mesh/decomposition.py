@@ -72,22 +72,28 @@ def departure(mesh: Mesh, hulls: list[Hull]) -> float:
     random = np.random.default_rng(0)
     on_mesh, face_of_sample = _samples(mesh, _SAMPLES, random)
     probes = np.vstack([on_mesh, mesh.vertices[:: len(mesh.vertices) // _SAMPLES + 1]])
-    above = np.min([heights(hull, probes) for hull in hulls], axis=0)
-    worst = float(above.max(initial=0.0))
-    skins = [Mesh(hull.vertices, fan_triangles(hull)) for hull in hulls]
-    on_parts, _ = _samples(gathered(skins), _SAMPLES // 2, random)
-    nearest = face_of_sample[cKDTree(on_mesh).query(on_parts, 8)[1]]
-    repeated = np.repeat(on_parts, 8, axis=0)
-    with np.errstate(all="ignore"):
-        gaps = np.linalg.norm(closest_point(mesh.vertices[mesh.faces[nearest.ravel()]], repeated) - repeated, axis=1)
-    gaps = np.nan_to_num(gaps, nan=np.inf).reshape(-1, 8).min(axis=1)
+    worst = float(np.abs(np.min([heights(hull, probes) for hull in hulls], axis=0)).max())
+    on_parts, _ = _samples(
+        gathered([Mesh(hull.vertices, fan_triangles(hull)) for hull in hulls]), _SAMPLES // 2, random
+    )
     # A face where two parts meet is far from the mesh too, but inside it.
-    covering = np.sum([heights(hull, on_parts) < 1e-4 * extent(mesh.vertices) for hull in hulls], axis=0)
-    for sample in np.argsort(-gaps * (covering < 2))[:500]:
-        if not surface.is_inside(mesh, on_parts[sample]):
-            worst = max(worst, float(gaps[sample]))
-            break
-    return max(worst, -float(above.min()))
+    on_parts = on_parts[np.sum([heights(hull, on_parts) < 1e-4 * extent(mesh.vertices) for hull in hulls], axis=0) < 2]
+    triangles = mesh.vertices[mesh.faces]
+    nearby = triangles[face_of_sample[cKDTree(on_mesh).query(on_parts, 8)[1].ravel()]]
+    at_most = _distances(nearby, np.repeat(on_parts, 8, axis=0)).reshape(-1, 8).min(axis=1)
+    for sample in np.argsort(-at_most)[:200]:
+        point = on_parts[sample]
+        if at_most[sample] > worst and not surface.is_inside(mesh, point):
+            worst = max(worst, float(_distances(triangles, np.tile(point, (len(triangles), 1))).min()))
+    return worst
+
+
+def _distances(triangles: Floats, points: Floats) -> Floats:
+    # trimesh's thresholds are absolute, and suit triangles that are large in their units.
+    scale = 1e3 / extent(triangles.reshape(-1, 3))
+    with np.errstate(all="ignore"):
+        nearest = closest_point(triangles * scale, points * scale) / scale
+    return np.asarray(np.nan_to_num(np.linalg.norm(nearest - points, axis=1), nan=np.inf), np.float64)
 
 
 def _samples(mesh: Mesh, count: int, random: np.random.Generator) -> tuple[Floats, Indices]:

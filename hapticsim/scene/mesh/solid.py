@@ -10,6 +10,7 @@ from hapticsim.scene.geometry.hull import MAX_VERTICES, ROUNDING, convex_hull, e
 from hapticsim.scene.geometry.mass import NO_MASS, Mass, combined, of_piece, of_surface
 from hapticsim.scene.geometry.quickhull import FlatError
 from hapticsim.scene.mesh import surface
+from hapticsim.scene.mesh.cutting import exact_parts
 from hapticsim.scene.mesh.decomposition import PART_VERTICES, decompose
 from hapticsim.scene.mesh.reading import Mesh, gathered
 from hapticsim.scene.mesh.surface import Surface
@@ -86,12 +87,14 @@ def _decomposed(whole: Surface, tolerance: float | None) -> Solid:
     volume = of_surface(whole.mesh.vertices, whole.mesh.faces)
     if volume.mass < 1e-7 * extent(whole.mesh.vertices) ** 3:
         raise SceneError(f"it encloses no volume. {_NEEDS_AN_INSIDE}")
-    hulls, departure = decompose(whole, tolerance)
-    report = (
-        f"it is concave and moves, so it is split into {len(hulls)} convex parts. They depart from it by up to "
-        f"{departure * 1e3:.2g} mm, so a hole or groove under {departure * 2e3:.2g} mm wide may be filled. "
+    exact = exact_parts(whole.mesh) if tolerance is None else None
+    hulls, departure = (exact, 0.0) if exact else decompose(whole, tolerance)
+    fit = (
+        f"by up to {departure * 1e3:.2g} mm, so a hole or groove under {departure * 2e3:.2g} mm wide may be filled. "
         "Lower `tolerance` for a closer fit."
     )
+    report = f"it is concave and moves, so it is split into {len(hulls)} convex parts. They depart from it "
+    report += "only by rounding." if exact else fit
     return Solid(tuple(hulls), volume, departure, (report,))
 
 
