@@ -90,8 +90,8 @@ def _robot_part(tables: Tables, kind: str, name: str, known: dict[str, Tables], 
 
 def _remove(tables: Tables, names: set[str], description: Description, notes: Notes) -> None:
     """A body takes with it the joints and exclusions that name it."""
-    known = {name: kind for kind in ("region", "joint", "robot", "body") for name in _by_name(tables[kind])}
-    kinds = {name: notes.find("remove", "body, robot, joint or region", name, known) for name in sorted(names)}
+    known = {name: kind for kind in ("region", "tool", "joint", "robot", "body") for name in _by_name(tables[kind])}
+    kinds = {name: notes.find("remove", "body, robot, joint, tool or region", name, known) for name in sorted(names)}
     robots = [robot["name"] for robot in tables["robot"]]
     gone = {name for name, kind in kinds.items() if kind == "body"}
     gone |= {body.name for body in description.bodies if body.robot >= 0 and kinds.get(robots[body.robot]) == "robot"}
