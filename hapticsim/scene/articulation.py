@@ -39,7 +39,7 @@ def _in_trees(
 ) -> Iterator[tuple[int, Joint | None]]:
     point = {n: np.array(carriers[n].anchor if n in carriers else bodies[n].position) for n in order}
     inertia = {n: _spatial_inertia(bodies[n], point[n]) for n in order}
-    # What each would have if every joint below it were locked: the scale against which rounding is judged.
+    # What each would have if the next joints below it were locked: the scale against which rounding is judged.
     rigid = {n: inertia[n].copy() for n in order}
     for number in reversed(order):
         joint, own = carriers.get(number), inertia[number]
@@ -54,7 +54,7 @@ def _in_trees(
         if joint is not None and joint.parent != WORLD:
             shift = _shift(point[number] - point[joint.parent])
             inertia[joint.parent] += shift.T @ own @ shift
-            rigid[joint.parent] += shift.T @ rigid[number] @ shift
+            rigid[joint.parent] += shift.T @ (rigid if joint.type == "fixed" else inertia)[number] @ shift
 
 
 def _motions(joint: Joint | None) -> Floats:
