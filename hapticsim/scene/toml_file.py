@@ -19,6 +19,7 @@ T = TypeVar("T")
 Place = tuple[str | int, ...]
 
 MAX_TOML_BYTES = 16 * 2**20
+_MAX_VALUES = 2_000_000
 _MAX_DEPTH = 32
 _LARGEST = 1e30  # squares and cubes of anything allowed stay finite
 _BOMS = (
@@ -75,6 +76,8 @@ def parse_toml(data: bytes | str, source: str, error: type[InputError] = InputEr
     text = decode(data.encode(errors="replace") if isinstance(data, str) else data)
     if "\0" in text:
         raise error(f"{source}: this is not a text file. If it is TOML, save it as UTF-8.")
+    if text.count(",") + text.count("=") > _MAX_VALUES:
+        raise error(f"{source}: it has more than the limit of {_MAX_VALUES:,} values.")
     if _LONG_KEY.search("\n" + text):
         raise error(f"{source}: a key is nested too deeply.")
     try:

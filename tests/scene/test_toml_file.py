@@ -58,6 +58,7 @@ def test_a_file_reads_the_same_however_it_was_saved(data):
         ("protocol='springhed'", "Did you mean 'springhead'?"),
         ("\nmass = 1,5", "line 2"),
         ("a=" + "[" * 5000, "nested too deeply"),
+        ("a=[" + "1," * 2_000_000, "limit of 2,000,000 values"),
         ("a." * 50000 + "a=1", "nested too deeply"),
         (b"protocol='\xe9'", "not UTF-8"),
         (b"\x89PNG\0", "not a text file"),
