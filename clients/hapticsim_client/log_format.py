@@ -92,7 +92,7 @@ def markers(changes: list[Message], tick: int, trial: int) -> list[Message]:
     found = []
     for change in changes:
         if change["op"] == "mark":
-            given = {"label": "", "data": {}, "new_trial": True} | change
+            given: Message = {"label": "", "data": {}, "new_trial": True} | change
             trial += given["new_trial"]
             found.append({"kind": "marker", "tick": tick, "trial": trial} | {k: given[k] for k in given if k != "op"})
     return found

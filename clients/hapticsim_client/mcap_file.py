@@ -57,7 +57,7 @@ def _records(
         opcode, length = _RECORD.unpack_from(head)
         start, place = place + _RECORD.size, place + _RECORD.size + length
         if opcode == Opcode.DATA_END:
-            return length == 4
+            return bool(length == 4)
         if place > size or opcode == 0:  # after a power cut, a file's tail can be zeros
             break
         if opcode == Opcode.MESSAGE:

@@ -19,7 +19,7 @@ Vector = tuple[Number, Number, Number]
 Quaternion = tuple[Number, Number, Number, Number]
 
 
-class Request(msgspec.Struct, tag_field="op", forbid_unknown_fields=True, omit_defaults=True, frozen=True):
+class Request(msgspec.Struct, tag_field="op", forbid_unknown_fields=True, omit_defaults=True):
     """A key that is left out, or nil, leaves that value as it is."""
 
 
