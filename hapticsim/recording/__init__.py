@@ -1,1 +1,1 @@
-"""Private."""
+"""Private. Writing logs, and simulating them again."""

@@ -1,0 +1,99 @@
+"""`hapticsim replay`"""
+
+import argparse
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from hapticsim._errors import InputError
+from hapticsim.cli._arguments import add_record_arguments, add_stream_arguments, positive
+
+if TYPE_CHECKING:
+    from hapticsim.recording.playback import Playback
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("log", metavar="LOG", help="a log that --record wrote")
+    add("--verify", action="store_true", help="exit 0 only if every tick gives the recorded state")
+    add("--scene", metavar="SCENE", help="play the hand's motion against this scene instead")
+    add(
+        "--speed",
+        type=positive,
+        help="play onto the stream at this multiple of real time; --endpoint and --view imply 1",
+    )
+    add(
+        "--paused",
+        action="store_true",
+        help="play onto the stream, but wait for a client to resume, and stay at the end",
+    )
+    add_stream_arguments(parser)
+    add_record_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from hapticsim import _jit
+    from hapticsim.recording.writer import check_destination
+
+    if arguments.record:
+        check_destination(arguments.record, arguments.overwrite)
+        with contextlib.suppress(OSError):
+            if os.path.samefile(arguments.record, arguments.log):
+                raise InputError(f"--record {arguments.record}: this is the file that is being replayed")
+    _jit.when_compiling(lambda: print("Compiling for this machine. This is done once.", file=sys.stderr))
+    playback = _open(arguments)
+    for warning in playback.first.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    streams = arguments.speed or arguments.endpoint or arguments.view or arguments.paused
+    if arguments.verify or arguments.record or not streams:
+        _run_through(playback, arguments)
+        playback.skip_towards(0)
+    if streams:
+        from hapticsim.server.theatre import show
+        from hapticsim_client.wire import DEFAULT_ENDPOINT
+
+        endpoint, speed = arguments.endpoint or DEFAULT_ENDPOINT, arguments.speed or 1.0
+        show(playback, endpoint, arguments.keys, arguments.stream_rate, speed, arguments.view, arguments.paused)
+    return 0
+
+
+def _open(arguments: argparse.Namespace) -> "Playback":
+    from hapticsim.recording.playback import Playback
+    from hapticsim.recording.sources import LogSource
+    from hapticsim.scene import load_scene
+    from hapticsim.simulation import ENGINE_VERSION
+
+    source = LogSource(arguments.log)
+    if not source.log.complete:
+        print(f"Warning: {source.name} was cut off. Its first {len(source)} ticks are whole.", file=sys.stderr)
+    if source.header.get("engine") != ENGINE_VERSION:
+        made_by = source.header.get("hapticsim")
+        print(f"Warning: hapticsim {made_by} made this log with other physics, so states may differ.", file=sys.stderr)
+    return Playback(source, load_scene(arguments.scene) if arguments.scene else None)
+
+
+def _run_through(playback: "Playback", arguments: argparse.Namespace) -> None:
+    from hapticsim.recording.replay import Destination, replay
+
+    destination = arguments.record and Destination(arguments.record, arguments.overwrite, arguments.record_frames)
+    started = time.perf_counter()
+    with _progress(len(playback.source)) as progress:
+        replay(playback, arguments.verify, destination, progress)
+    seconds = playback.tick / playback.rate
+    speed = seconds / (time.perf_counter() - started)
+    print(f"Replayed {playback.tick} ticks ({seconds:g} s) at {speed:.1f} times real time.")
+    if arguments.verify:
+        print("Verified: every tick gave the recorded state.")
+
+
+@contextlib.contextmanager
+def _progress(ticks: int) -> Iterator[Callable[[int], object]]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        task = bar.add_task("Replaying", total=ticks)
+        yield lambda tick: bar.update(task, completed=tick)
