@@ -10,7 +10,7 @@ serve: $(VENV)/.has-all
 
 test: $(VENV)/.has-test
 	$(BIN)/python tests/compile_kernels.py
-	$(BIN)/python -m pytest -n 2 $(ARGS)
+	$(BIN)/python -m pytest -n 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.has-test $(VENV)/.has-lint
 	$(BIN)/ruff check .

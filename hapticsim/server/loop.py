@@ -1,0 +1,245 @@
+"""The real-time loop: read the devices, step the world, command the motors, hand a record to the parent."""
+
+import gc
+import math
+from collections import deque
+from time import perf_counter
+
+import numpy as np
+
+from hapticsim.devices.device import Device
+from hapticsim.server import link
+from hapticsim.server.clock import Clock
+from hapticsim.server.link import Batch, Control, Record, Setup
+from hapticsim.server.outbox import Outbox
+from hapticsim.server.rows import SCALARS, raw_row
+from hapticsim.server.stage import Stage
+from hapticsim.server.world import World
+from hapticsim.simulation import ATTACHED, CLUTCH, GRAB
+from hapticsim_client.log_format import BUSY
+
+_STATUS_SECONDS = 0.25
+_PARENT_SILENCE_SECONDS = 3.0
+_ROW, _IDLE_ROW = int(Record.ROW), int(Record.IDLE_ROW)
+
+
+class Inbox:
+    """Filled by other threads, emptied by the loop."""
+
+    def __init__(self) -> None:
+        self.controls: deque[Control] = deque()
+        self.batches: deque[Batch] = deque()
+        self.spent: deque[Stage] = deque()  # freeing one takes too long for a tick
+        self.stopping = False
+
+
+class Loop:
+    def __init__(self, setup: Setup, stage: Stage, devices: list[Device], inbox: Inbox, outbox: Outbox) -> None:
+        self._setup, self._devices, self._inbox, self._outbox = setup, devices, inbox, outbox
+        row = np.zeros(1, raw_row(len(devices)))
+        self._words, self._buttons = row.view(np.int64), row["buttons"][0]
+        self._grips, self._wrenches = list(row["grip"][0]), list(row["simulated"][0])
+        self._device_rows = [row["device"][0, i : i + 1].view(np.uint8) for i in range(len(devices))]
+        self._no_wrench = np.zeros(6)
+        self._held = [0] * len(devices)  # buttons that the control socket holds down
+        self._world = World(stage, row, outbox, setup)
+        self._waiting: deque[Batch] = deque()
+        self._paused = self._halted = False
+        self._detached = False  # until the engine has seen it, so that it ties the tools to the grips afresh
+        self._steps_left, self._step_orders = 0, list[int]()
+        self._releases = self._parent_pulse = 0
+        self._next_check = self._parent_silence = 0.0
+        self._use_effects()
+
+    def run(self) -> None:
+        clock, inbox, signals = Clock(self._setup.rate), self._inbox, self._outbox.signals
+        end = clock.start + self._setup.duration - clock.period / 2
+        while (now := clock.wait()) < end and not inbox.stopping:
+            signals[link.LOOP_PULSE] = clock.slot + 1
+            self._tick(clock, now)
+            if now >= self._next_check:
+                self._check(now)
+
+    def send_last_state(self) -> None:
+        self._world.settle()
+        self._world.idle(last=True)
+
+    def _tick(self, clock: Clock, now: float) -> None:
+        world, devices = self._world, self._devices
+        for device in devices:
+            device.poll()
+        world.settle()
+        self._take_orders(now)
+        running = self._may_step()
+        mask = ~ATTACHED if self._detached else -1
+        for i, device in enumerate(devices):
+            self._buttons[i] = (device.sense(self._grips[i]) | self._held[i]) & mask
+        if running:
+            world.advance()
+        self._stop_if_unsafe()
+        for device, wrench in zip(devices, self._wrenches, strict=True):
+            device.actuate(wrench if running else self._no_wrench, effects=running and not self._paused)
+        self._record(clock, now, running)
+        if running:
+            self._end_tick()
+        else:
+            world.idle()
+
+    def _may_step(self) -> bool:
+        if self._world.fault or self._halted or (self._paused and not self._steps_left):
+            return False
+        if failure := self._world.control():
+            self._halt("controller", failure)
+        return not failure
+
+    def _stop_if_unsafe(self) -> None:
+        if self._world.fault and not self._halted:
+            self._halt("engine", self._world.fault)
+        if self._outbox.signals[link.PARENT_RELEASES] != self._releases:
+            self._releases = self._outbox.signals[link.PARENT_RELEASES]
+            self._stop_devices("the loop stalled, so the motors were released")
+
+    def _record(self, clock: Clock, now: float, running: bool) -> None:
+        world, cost = self._world, perf_counter() - now
+        if running:
+            world.complete_row()
+        SCALARS.pack_into(
+            self._words.data, 0, world.tick, world.world_tick, world.digest, world.stepping, clock.lost,
+            now - clock.start, clock.late, cost, world.step_cost, world.controller_cost,
+        )  # fmt: skip
+        changed = False
+        for device, row in zip(self._devices, self._device_rows, strict=True):
+            row[:] = device.row_bytes
+            changed |= device.changed
+        if changed:
+            self._send_statuses()
+        (self._outbox.send if running else self._outbox.offer)(
+            _ROW if running else _IDLE_ROW, world.tick, self._words, len(self._words)
+        )
+
+    def _end_tick(self) -> None:
+        self._world.end_tick()
+        if self._detached and not self._paused and self._world.stepping != BUSY:
+            self._detached = False
+        if self._steps_left:
+            self._steps_left -= 1
+            if not self._steps_left:
+                self._end_steps()
+
+    def _check(self, now: float) -> None:
+        """A few times a second. Without the parent there is no emergency stop, so the motors may not stay on."""
+        self._next_check = now + _STATUS_SECONDS
+        self._send_statuses()
+        if self._world.stage.controls:
+            gc.collect(1)  # the collector is off, and only a user's controller can make cycles
+        pulse = self._outbox.signals[link.PARENT_PULSE]
+        self._parent_silence = self._parent_silence + _STATUS_SECONDS if pulse == self._parent_pulse else 0.0
+        self._parent_pulse = pulse
+        if math.isclose(self._parent_silence, _PARENT_SILENCE_SECONDS):
+            self._stop_devices("the server's main process stopped answering, so the motors were released")
+
+    def _send_statuses(self) -> None:
+        if not self._outbox.unsent or any(device.changed for device in self._devices):
+            self._outbox.notify(self._world.tick, "devices", [device.status() for device in self._devices])
+        self._outbox.send_notices()
+
+    def _take_orders(self, now: float) -> None:
+        inbox, world = self._inbox, self._world
+        while inbox.controls:
+            self._control(inbox.controls.popleft())
+        if not world.settled or (world.fault and not self._halted):
+            return
+        if inbox.batches:
+            batch = inbox.batches.popleft()
+            if batch.patience is None:
+                self._apply(batch)
+            else:
+                batch.deadline = now + batch.patience
+                self._waiting.append(batch)
+        elif self._waiting:
+            if not world.is_touched():
+                self._apply(self._waiting.popleft())
+            elif now > self._waiting[0].deadline:
+                self._refuse(self._waiting.popleft(), "touched")
+            else:
+                self._waiting.rotate()
+
+    def _apply(self, batch: Batch) -> None:
+        world, before = self._world, self._world.stage
+        if batch.failure or batch.revision != world.revision:
+            self._refuse(batch, batch.failure or "stale")
+            return
+        if self._halted and batch.prepared and not batch.restarts:
+            self._refuse(batch, "halted")
+            return
+        world.apply(batch)
+        if batch.restarts and self._halted:
+            world.fault, self._halted, self._detached = 0, False, True
+            self._outbox.notify(world.tick, "cleared")
+        if world.stage is not before:
+            self._inbox.spent.append(before)
+            self._use_effects()
+        self._outbox.notify(world.tick + 1, "done", batch.number, "")
+
+    def _refuse(self, batch: Batch, reason: str) -> None:
+        if batch.prepared:
+            self._inbox.spent.append(batch.prepared)
+        self._outbox.notify(self._world.tick, "done", batch.number, reason)
+
+    def _control(self, order: Control) -> None:
+        error = ""
+        if order.op == "emergency_stop":
+            self._stop_devices("emergency stop")
+        elif order.op == "stream":
+            self._world.set_stream_rate(order.value)
+        elif order.op in ("clutch", "grab"):
+            bit = CLUTCH if order.op == "clutch" else GRAB
+            for i in order.devices:
+                self._held[i] = self._held[i] | bit if order.value else self._held[i] & ~bit
+        elif order.op == "pause":
+            self._set_paused(True)
+        elif self._halted:
+            error = "halted"
+        elif order.op == "resume":
+            self._set_paused(False)
+        elif order.op == "step":
+            self._set_paused(True)
+            self._steps_left += int(order.value)
+            self._step_orders.append(order.number)
+            return
+        elif order.op == "calibrate":
+            for i in order.devices:
+                self._devices[i].calibrate()
+        else:
+            error = "; ".join(filter(None, [self._devices[i].arm() for i in order.devices]))
+        self._outbox.notify(self._world.tick, "done", order.number, error)
+
+    def _set_paused(self, paused: bool) -> None:
+        self._end_steps()
+        if paused != self._paused:
+            self._paused, self._detached = paused, True
+            if not paused:
+                for device in self._devices:
+                    device.ramp()
+            self._outbox.notify(self._world.tick, "paused", paused)
+
+    def _end_steps(self) -> None:
+        for number in self._step_orders:
+            self._outbox.notify(self._world.tick, "done", number, "")
+        self._steps_left, self._step_orders = 0, []
+
+    def _halt(self, source: str, cause: int | str) -> None:
+        """The world stands still, and the motors stay off, until the user resets and arms."""
+        self._stop_devices("the controller failed" if source == "controller" else "the simulation has a fault")
+        self._halted = True
+        self._outbox.notify(self._world.tick, "halted", cause)
+        self._end_steps()
+
+    def _stop_devices(self, reason: str) -> None:
+        for device in self._devices:
+            device.stop(reason)
+
+    def _use_effects(self) -> None:
+        stage = self._world.stage
+        for i, device in enumerate(self._devices):
+            device.use_effects(stage.effects if i < stage.tools else None, stage.engine, i)

@@ -1,0 +1,129 @@
+"""The loop's process: getting ready, listening to the parent, and zeroing the motors whichever way it ends.
+
+The parent writes pickles to its standard input and reads pickles from its standard output. The end of either pipe
+tells each that the other has died.
+"""
+
+import contextlib
+import gc
+import os
+import pickle
+import queue
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+from hapticsim import _jit
+from hapticsim._errors import InputError
+from hapticsim.devices import device as device_module
+from hapticsim.devices.device import Device
+from hapticsim.server import clock
+from hapticsim.server.link import Batch, Control, Setup
+from hapticsim.server.loop import Inbox, Loop
+from hapticsim.server.outbox import Outbox
+from hapticsim.server.ring import warm_up
+from hapticsim.server.signals import on_ending_signal
+from hapticsim.server.stage import Stage
+from hapticsim.simulation import load_controller
+
+_GRACE_SECONDS = 0.03  # for the loop to end by itself once the parent is gone
+_SWITCH_SECONDS = 50e-6  # the longest that another thread's Python code keeps the loop waiting
+
+
+class LoopMain:
+    def __init__(self) -> None:
+        # A user's controller may print or read, so the pipes move out of its way.
+        self._orders, self._news = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+        os.dup2(2, 1)
+        self._inbox, self._devices = Inbox(), list[Device]()
+        self._mail: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def run(self) -> int:
+        threading.Thread(target=self._listen, args=(self._orders,), daemon=True).start()
+        _jit.when_compiling(lambda: self._tell("compiling"))
+        try:
+            with on_ending_signal(self._stop):
+                self._serve()
+        except InputError as error:
+            self._tell("refused", str(error))
+        except Exception:
+            self._tell("crashed", traceback.format_exc())
+        else:
+            self._tell("ended")
+            return 0
+        return 1
+
+    def _serve(self) -> None:
+        warm_up()
+        device_module.prepare()  # meanwhile the parent reads the scene, and on a first start compiles the physics
+        setup: Setup = self._mail.get()
+        control = load_controller(setup.controller) if setup.controller else None
+        stage, outbox = Stage(setup.stage, len(setup.ports), control), Outbox(setup.shared)
+        try:
+            for port, rig, calibrate in setup.ports:
+                self._devices.append(Device(port, rig, setup.rate, calibrate=calibrate))
+            loop = Loop(setup, stage, self._devices, self._inbox, outbox)
+            threading.Thread(target=self._prepare_batches, args=(len(setup.ports), control), daemon=True).start()
+            del stage
+            gc.freeze()
+            gc.disable()
+            sys.setswitchinterval(_SWITCH_SECONDS)
+            granted = clock.ask_for_real_time()
+            warnings = [warning for device in self._devices for warning in device.warnings]
+            self._tell("ready", [device.stopper for device in self._devices], granted, warnings)
+            loop.run()
+        finally:
+            for device in self._devices:
+                device.close()
+        loop.send_last_state()
+
+    def _listen(self, orders: BinaryIO) -> None:
+        # At normal priority, another process could take the processor while this thread holds the GIL.
+        clock.ask_for_real_time(clock.LOOP_PRIORITY - 1)
+        with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                order = pickle.load(orders)
+                if order is None:
+                    self._stop()
+                elif isinstance(order, Control):
+                    self._inbox.controls.append(order)
+                elif isinstance(order, Batch) and order.stage is None:
+                    self._inbox.batches.append(order)
+                else:
+                    self._mail.put(order)
+        self._stop()
+        time.sleep(_GRACE_SECONDS)
+        for device in self._devices:  # in case the loop hangs, and so cannot
+            device.stopper.zero()
+        os._exit(1)
+
+    def _prepare_batches(self, devices: int, control: Callable[..., Any] | None) -> None:
+        clock.ask_for_real_time(clock.LOOP_PRIORITY - 2)
+        while True:
+            batch: Batch = self._mail.get()
+            assert batch.stage is not None
+            self._inbox.spent.clear()
+            try:
+                batch.prepared = Stage(batch.stage, devices, control)
+            except Exception as error:  # the running scene goes on
+                batch.failure = f"the new scene could not be set up: {error}"
+            self._inbox.batches.append(batch)
+
+    def _stop(self) -> None:
+        self._inbox.stopping = True
+
+    def _tell(self, *news: Any) -> None:
+        with contextlib.suppress(OSError):
+            pickle.dump(news, self._news)
+            self._news.flush()
+
+
+def main() -> None:
+    status = LoopMain().run()
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+    os._exit(status)  # the other threads are blocked in reads, or in a step
