@@ -1,0 +1,75 @@
+import contextlib
+import random
+import warnings
+
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+
+from hapticsim.recording.writer import LogWriter
+from hapticsim_client import LogError, log_format, read_log
+
+ROW = log_format.tick_row(tools=1, strings=4)
+
+
+def write_log(path, row=ROW, version=1):
+    rows = np.zeros(300, row)
+    rows["tick"], rows["grip"] = np.arange(1, 301), np.random.default_rng(0).normal(size=(300, 1, 13)).round(1)
+    header = {"version": version, "rate": 3000.0, "tools": ["grip"], "columns": log_format.list_columns(row)}
+    with contextlib.closing(LogWriter(path, 3000.0, overwrite=False)) as writer:
+        writer.add(log_format.HEADER, 0, header)
+        for block in np.split(rows, 10):
+            tick = int(block["tick"][0])
+            marks = [{"op": "mark", "label": "trial"}, {"op": "reset"}, {"op": "mark", "new_trial": False}]
+            writer.add(log_format.CHANGES, tick, {"tick": tick, "changes": marks})
+            writer.add(log_format.TICKS, tick, block)
+        writer.finish()
+    return rows
+
+
+def test_a_log_reads_back_and_is_ordinary_mcap(tmp_path):
+    rows, log = write_log(tmp_path / "run.mcap"), read_log(tmp_path / "run.mcap")
+    assert (log.ticks().tobytes(), len(log), log.complete) == (rows.tobytes(), 300, True)
+    assert [(m["tick"], m["trial"]) for m in log.markers()[:4]] == [(1, 1), (1, 1), (31, 2), (31, 2)]
+    assert log.changes()[4] == {"op": "reset", "tick": 31}
+    with log.path.open("rb") as file:
+        reader = make_reader(file, validate_crcs=True)
+        assert reader.get_summary().statistics.message_count == len(list(reader.iter_messages())) == 21
+
+
+def test_columns_from_a_later_release_are_read_and_a_later_format_is_named(tmp_path):
+    write_log(tmp_path / "wider.mcap", np.dtype([("novelty", "<f4"), *ROW.descr]))
+    assert read_log(tmp_path / "wider.mcap").ticks()["tick"][-1] == 300
+    write_log(tmp_path / "later.mcap", version=2)
+    with pytest.raises(LogError, match="later hapticsim"):
+        read_log(tmp_path / "later.mcap")
+
+
+def test_a_log_cut_anywhere_gives_its_whole_blocks(tmp_path):
+    rows, data, lengths = write_log(tmp_path / "run.mcap"), (tmp_path / "run.mcap").read_bytes(), []
+    for size in range(0, len(data), 61):
+        (tmp_path / "cut.mcap").write_bytes(data[:size])
+        try:
+            log = read_log(tmp_path / "cut.mcap")
+        except LogError:
+            assert not lengths
+            continue
+        assert (log.ticks().tobytes(), log.complete) == (rows[: len(log)].tobytes(), False)
+        lengths.append(len(log))
+    assert sorted(set(lengths)) == list(range(0, 301, 30))
+
+
+def test_damage_never_gives_a_wrong_row_or_a_silent_gap(tmp_path):
+    rows, data, chance = write_log(tmp_path / "run.mcap"), (tmp_path / "run.mcap").read_bytes(), random.Random(0)
+    after_header, noticed = data.index(b'{"tick": 1,'), 0
+    for _ in range(600):
+        damaged = bytearray(data)
+        damaged[chance.randrange(after_header, len(data) - 8)] ^= 1 << chance.randrange(8)
+        (tmp_path / "damaged.mcap").write_bytes(damaged)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            found = read_log(tmp_path / "damaged.mcap").ticks()
+        assert found.tobytes() == rows[found["tick"] - 1].tobytes()
+        assert caught or len(found) == 300
+        noticed += bool(caught)
+    assert noticed > 300

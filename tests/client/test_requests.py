@@ -1,0 +1,73 @@
+import contextlib
+import json
+import math
+import random
+import re
+from pathlib import Path
+
+import msgpack
+import numpy as np
+import pytest
+
+from hapticsim_client import requests, wire
+from hapticsim_client.requests import RequestError, as_message, parse_request
+
+
+@pytest.mark.parametrize(
+    ("message", "words"),
+    [
+        ({"op": "pasue"}, "Did you mean 'pause'"),
+        ({"op": "force", "body": "a", "forse": [0, 0, 1]}, "forse"),
+        ({"op": "force", "body": "a", "force": [0, 1]}, "length 3"),
+        ({"op": "force", "body": "a", "force": [0, 1, 1e300]}, "force"),
+        ({"op": "mark", "data": {"a": [math.inf]}}, "mark.data.a: inf"),
+        ({"op": "mark", "data": {"a": b"bytes"}}, "not bytes"),
+        ({"op": "set_joint", "joint": "a", "kp": -1}, "kp"),
+        ({"op": "change", "changes": [{"op": "stop"}]}, "stop"),
+    ],
+)
+def test_a_bad_request_is_told_what_is_wrong(message, words):
+    with pytest.raises(RequestError, match=words):
+        parse_request(message)
+
+
+def test_any_message_is_refused_or_comes_back_from_a_log_unchanged():
+    chance, accepted = random.Random(0), 0
+
+    def value(depth=0):
+        plain = [None, True, 0, -1, 2**63, 0.1, -0.0, math.nan, "", "é\n", b"", [1, 2.5, 3], msgpack.ExtType(1, b"")]
+        if depth > 2 or chance.random() < 0.7:
+            return chance.choice(plain)
+        return chance.choice([[value(depth + 1)], {chance.choice(["a", b"b"]): value(depth + 1)}, message(depth + 1)])
+
+    def message(depth=0):
+        op, kind = chance.choice(list(requests.KINDS.items()))
+        return {"op": op} | {key: value(depth) for key in kind.__struct_fields__ if chance.random() < 0.4}
+
+    for _ in range(5000):
+        with contextlib.suppress(RequestError):
+            request = parse_request(message())
+            accepted += 1
+            if isinstance(request, requests.Change):
+                stored = json.loads(json.dumps([as_message(request)], allow_nan=False))
+                assert requests.parse_changes(stored) == [request]
+    assert 500 < accepted < 4500
+
+
+def test_the_manual_lists_every_op_and_key():
+    page = (Path(__file__).parents[2] / "docs" / "protocol.md").read_text(encoding="utf-8")
+    for op, kind in requests.KINDS.items():
+        line = re.search(rf"^\| [^|]*`{op}`.*$", page, re.MULTILINE)
+        assert line, op
+        assert [key for key in kind.__struct_fields__ if f"`{key}`" not in line[0]] == []
+
+
+def test_numpy_values_go_on_the_wire_as_plain_ones():
+    assert wire.unpack(wire.pack({"a": np.arange(2.0), "b": np.int64(3)})) == {"a": [0, 1], "b": 3}
+    assert wire.unpack(wire.pack_reply({"a": wire.Packed(wire.pack([1])), "b": b"x"})) == {"a": [1], "b": b"x"}
+
+
+@pytest.mark.parametrize("host", ["0.0.0.0", "*", "eth0", "[::]", "127.0.0.1.example", "127.0.0.1;0.0.0.0"])
+def test_only_loopback_counts_as_local(host):
+    assert not wire.is_local(f"tcp://{host}:1")
+    assert all(map(wire.is_local, ["tcp://127.0.0.1:1", "tcp://localhost:1", "tcp://[::1]:1", "ipc://a"]))

@@ -1,0 +1,93 @@
+"""Bad input exits 2, with the place and the cause, and harms nothing."""
+
+import os
+import socket
+
+import pytest
+import serial
+
+from hapticsim.cli import main
+from serving import WALL
+
+FREE = ["--endpoint", "tcp://127.0.0.1:*", "--duration", "0.1"]
+
+
+@pytest.fixture
+def refused(capfd, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def refused(*arguments):
+        try:
+            status = main([str(argument) for argument in arguments])
+        except SystemExit as end:
+            status = end.code
+        errors = capfd.readouterr().err
+        assert status == 2, errors
+        assert "Traceback" not in errors
+        return errors
+
+    return refused
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["missing.toml"], "missing.toml"),
+        (["--rate", "nan"], "--rate"),
+        (["--rate", "5"], "--rate"),
+        (["--duration", "-1"], "--duration"),
+        (["--rig", "nonesuch"], "nonesuch"),
+        (["--rig", "G6X5R", "--rig", "G6X5R"], "2 rigs for 1"),
+        (["--device", "gone", "--device", "gone"], "twice"),
+        (["--device", "gone"], "gone"),
+        (["--record", "nowhere/run.mcap"], "nowhere"),
+        (["--controller", "missing.py:control"], "missing.py"),
+        (["--endpoint", "5870"], "expected an address"),
+        (["--endpoint", "tcp://127.0.0.1:99999"], "expected an address"),
+        (["--endpoint", "tcp://0.0.0.0:*"], "hapticsim keys"),
+        (["--keys", "nokeys"], "server.key_secret"),
+    ],
+)
+def test_serve_refuses(refused, arguments, words):
+    assert words in refused("serve", *FREE, *arguments)
+
+
+def test_a_misspelt_key_gets_a_suggestion(refused, tmp_path):
+    (tmp_path / "scene.toml").write_text(WALL.read_text().replace("mass", "mas"))
+    errors = refused("serve", "scene.toml", *FREE)
+    assert all(word in errors for word in ("scene.toml", "mas", "mass"))
+
+
+def test_a_port_that_is_silent_or_busy_is_named_and_the_old_log_is_kept(refused, tmp_path):
+    (tmp_path / "old.mcap").write_text("precious")
+    master, slave = os.openpty()
+    arguments = ["serve", *FREE, "--device", os.ttyname(slave), "--record", "old.mcap", "--overwrite"]
+    assert os.ttyname(slave) in refused(*arguments)
+    with serial.Serial(os.ttyname(slave), exclusive=True):
+        assert "use" in refused(*arguments)
+    assert (tmp_path / "old.mcap").read_text() == "precious"
+    os.close(master)
+    os.close(slave)
+
+
+def test_files_are_not_overwritten_unasked(refused, tmp_path):
+    (tmp_path / "mine").write_text("precious")
+    assert "--overwrite" in refused("serve", *FREE, "--record", "mine")
+    assert "not a socket" in refused("serve", "--endpoint", "ipc://mine")
+    assert "being replayed" in refused("replay", "mine", "--record", "mine", "--overwrite")
+    assert (tmp_path / "mine").read_text() == "precious"
+    assert main(["keys", "keys"]) == 0
+    assert "exists" in refused("keys", "keys")
+
+
+def test_an_endpoint_in_use_is_not_taken_over(refused):
+    with socket.create_server(("127.0.0.1", 0)) as tcp, socket.create_server("busy", family=socket.AF_UNIX):
+        assert "in use" in refused("serve", "--endpoint", f"tcp://127.0.0.1:{tcp.getsockname()[1]}")
+        assert "in use" in refused("serve", "--endpoint", "ipc://busy")
+
+
+@pytest.mark.parametrize("content", [None, b"", b"\x89MCAP0\r\n", b"\x89MCAP0\r\n" + bytes(range(1, 200))])
+def test_replay_refuses_what_is_not_a_log(refused, tmp_path, content):
+    if content is not None:
+        (tmp_path / "run.mcap").write_bytes(content)
+    assert "run.mcap" in refused("replay", "run.mcap", "--verify")

@@ -1,0 +1,122 @@
+import itertools
+import shutil
+
+import numpy as np
+import pytest
+from mcap.reader import make_reader
+from mcap.writer import Writer
+
+from hapticsim.cli import main
+from hapticsim.recording.playback import Playback
+from hapticsim.recording.sources import LogSource
+from hapticsim_client import ServerError, log_format, read_log
+from serving import WALL, Server
+
+BOX = {"position": [0.2, 0, 0.2], "angular_velocity": [3, 2, 1], "shape": {"type": "box", "size": [0.05] * 3}}
+
+
+@pytest.fixture(scope="module")
+def log(tmp_path_factory):
+    """The hand presses a wall; a box arrives, and is pushed. The scene's file is gone afterwards."""
+    folder = tmp_path_factory.mktemp("replay")
+    shutil.copy(WALL, folder / "scene.toml")
+    with Server(folder / "scene.toml", "--record", folder / "run.mcap") as server:
+        server.client.move_hand([0, 0, -0.012], duration=0.5)
+        server.client.add_body("box", **BOX)
+        server.client.change([{"op": "force", "body": "box", "force": [0.6, 0, 0]}], mark="push")
+        server.until(lambda state: state["tick"] > 2300 and state["tools"]["grip"]["force"][2] > 0.3)
+    (folder / "scene.toml").unlink()
+    return read_log(folder / "run.mcap")
+
+
+def replay(capsys, *arguments):
+    status = main(["replay", *map(str, arguments)])
+    return status, "".join(capsys.readouterr())
+
+
+def copy_with(log, path, change):
+    """Through the mcap package, whose writer makes compressed chunks."""
+    with log.path.open("rb") as old, path.open("wb") as new:
+        writer = Writer(new)
+        writer.start()
+        channels = {topic: writer.register_channel(topic, kind, 0) for topic, kind in log_format.ENCODINGS.items()}
+        for _, channel, message in make_reader(old).iter_messages(log_time_order=False):
+            if (data := change(channel.topic, message.data)) is not None:
+                writer.add_message(channels[channel.topic], message.log_time, data, message.log_time)
+        writer.finish()
+    return path
+
+
+def test_a_log_verifies_even_after_another_tool_has_copied_it(log, tmp_path, capsys):
+    status, output = replay(capsys, copy_with(log, tmp_path / "copy.mcap", lambda _, data: data), "--verify")
+    assert (status, f"{len(log)} ticks" in output) == (0, True), output
+
+
+def test_verify_names_the_first_tick_that_differs(log, tmp_path, capsys):
+    tick = int(next(row["tick"] for row in log.ticks()[1500:] if row["stepping"] == 0 and row["buttons"][0]))
+
+    def nudge(topic, data):
+        if topic != log_format.TICKS:
+            return data
+        rows = np.frombuffer(log_format.decode(topic, data), log.ticks().dtype).copy()
+        rows["grip"][rows["tick"] == tick, 0, 2] -= 1e-3
+        return log_format.encode(topic, rows)
+
+    status, output = replay(capsys, copy_with(log, tmp_path / "nudged.mcap", nudge), "--verify")
+    assert (status, f"tick {tick} " in output) == (1, True), output
+
+
+def test_a_damaged_or_missing_part_never_verifies(log, tmp_path, capsys):
+    count = itertools.count()
+    gap = copy_with(
+        log, tmp_path / "gap.mcap", lambda topic, data: None if topic == "/ticks" and next(count) == 3 else data
+    )
+    assert replay(capsys, gap, "--verify")[0] == 2
+    data = bytearray(log.path.read_bytes())
+    data[len(data) // 2 : len(data) // 2 + 40] = bytes(range(40))
+    (tmp_path / "damaged.mcap").write_bytes(data)
+    status, output = replay(capsys, tmp_path / "damaged.mcap", "--verify")
+    assert (status, "damaged" in output) == (2, True)
+
+
+def test_a_log_that_is_cut_off_verifies_as_far_as_it_goes(log, tmp_path, capsys):
+    (tmp_path / "cut.mcap").write_bytes(log.path.read_bytes()[: log.path.stat().st_size // 2])
+    status, output = replay(capsys, tmp_path / "cut.mcap", "--verify")
+    assert (status, "cut off" in output) == (0, True)
+
+
+def test_the_same_hand_against_a_softer_wall_feels_half(log, tmp_path, capsys):
+    soft, new = tmp_path / "soft.toml", tmp_path / "soft.mcap"
+    soft.write_text(WALL.read_text().replace("150", "75"))
+    assert replay(capsys, log.path, "--scene", soft, "--verify")[0] == 1
+    assert replay(capsys, log.path, "--scene", soft, "--record", new, "--record-frames", 1000)[0] == 0
+    before, after = log.ticks(), read_log(new).ticks()
+    assert np.array_equal(after["grip"], before["grip"])
+    assert after["delivered"][-50:, 0, 2].mean() == pytest.approx(before["simulated"][-50:, 0, 2].mean() / 2, rel=0.05)
+    assert read_log(new).markers() == log.markers()
+    assert [frame["tick"] for frame in read_log(new).frames()] == after["tick"].tolist()
+    assert replay(capsys, new, "--verify")[0] == 0
+
+
+def test_an_edit_holds_over_the_logged_changes(log):
+    playback = Playback(LogSource(log.path), edit={"material": {"wall": {"stiffness": 75}}})
+    force = np.concatenate(list(playback.blocks()))["simulated"][-50:, 0, 2].mean()
+    assert force == pytest.approx(log.ticks()["simulated"][-50:, 0, 2].mean() / 2, rel=0.05)
+    assert "box" in playback.frame()["bodies"]
+
+
+def test_a_replay_on_the_stream_seeks_both_ways_to_the_recorded_states(log, start_server):
+    server = start_server(log.path, "--paused", command="replay")
+    client, stepping = server.client, log.ticks()["stepping"]
+    assert (client.describe()["mode"], client.describe()["ticks"]) == ("replay", len(log))
+    frames = [frame for frame in log.frames() if not stepping[frame["tick"] - 1]]
+    for frame in (frames[-1], frames[3], frames[5], frames[0]):
+        assert client.request("seek", tick=frame["tick"])["tick"] == frame["tick"]
+        state = next(state for state in client.states() if state["tick"] == frame["tick"])
+        assert state["bodies"] == frame["bodies"]
+    with pytest.raises(ServerError, match="replay"):
+        client.mark("no")
+    client.request("speed", speed=20)
+    client.resume()
+    assert client.latest(after=len(log))["trial"] == 1
+    assert server.stop() == 0

@@ -1,0 +1,45 @@
+import random
+import threading
+
+import numpy as np
+
+from hapticsim.server.ring import Ring
+
+
+def words(*values):
+    return np.array(values, np.int64)
+
+
+def test_records_come_out_whole_and_in_order_however_they_wrap():
+    chance, ring, expected, found = random.Random(1), Ring(bytearray(8 * 101)), [], []
+    for tick in range(3000):
+        payload = [chance.getrandbits(63) for _ in range(chance.randrange(30))]
+        if ring.push(tick % 7, tick, words(*payload, -1), len(payload)):
+            expected.append((tick % 7, tick, payload))
+        if chance.random() < 0.3:
+            found += [(kind, at, data.tolist()) for kind, at, data in ring.drain()]
+    found += [(kind, at, data.tolist()) for kind, at, data in ring.drain()]
+    assert found == expected
+    assert 1000 < len(expected) < 3000  # it was full now and then
+
+
+def test_what_may_be_dropped_leaves_half_for_what_may_not():
+    ring, payload = Ring(bytearray(8 * (16 + 100))), np.zeros(7, np.int64)
+    assert sum(ring.offer(0, 0, payload, 7) for _ in range(20)) == 5
+    assert sum(ring.push(0, 0, payload, 7) for _ in range(20)) == 5
+
+
+def test_a_reader_never_sees_half_a_record():
+    memory, count, seen = bytearray(8 * 20_000), 2000, []
+
+    def write():
+        ring = Ring(memory)
+        for tick in range(count):
+            while not ring.push(0, tick, np.full(500, tick), 500):
+                pass
+
+    writer, ring = threading.Thread(target=write, daemon=True), Ring(memory)
+    writer.start()
+    while len(seen) < count:
+        seen += [(tick, bool((data == tick).all())) for _, tick, data in ring.drain()]
+    assert seen == [(tick, True) for tick in range(count)]

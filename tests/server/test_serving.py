@@ -1,0 +1,85 @@
+import contextlib
+import resource
+
+import numpy as np
+import pytest
+
+from hapticsim.cli import main
+from hapticsim_client import Client, read_log
+from hapticsim_client.log_format import BUSY
+from serving import WALL, pyramid, run, wait_for
+
+NO_TOOL = WALL.read_text().replace('[[tool]]\nbody = "finger"\n', "")
+
+
+def test_the_default_scene_records_and_verifies_and_the_hand_moves_a_block(tmp_path):
+    served = run("serve", "--record", "run.mcap", "--duration", 4, "--endpoint", "ipc://control", cwd=tmp_path)
+    assert served.returncode == 0 or "motors are off" in served.stderr, served.stderr  # a starved mock is a fault
+    assert all(word in served.stdout for word in ("Hz", "late", "lost", "age", "force"))
+    assert "\x1b" not in served.stdout
+    assert [path.name for path in tmp_path.iterdir()] == ["run.mcap"]
+    ticks = read_log(tmp_path / "run.mcap").ticks()
+    assert len(ticks) + ticks["lost"].sum() == pytest.approx(4000, abs=200)
+    assert ticks["ramp"][0] < 0.01
+    assert served.returncode or ticks["touch"][:, 0, 0].any()
+    assert main(["replay", str(tmp_path / "run.mcap"), "--verify"]) == 0
+
+
+def test_a_full_disk_ends_the_recording_and_not_the_loop(start_server, tmp_path):
+    (tmp_path / "scene.toml").write_text(NO_TOOL)
+    server = start_server(tmp_path / "scene.toml", "--record", tmp_path / "run.mcap")
+    assert server.client.describe()["devices"] == []
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (20_000, 20_000))
+    error = wait_for(lambda: server.client.status()["recording"]["error"])
+    assert error in server.after(100)["warnings"]
+    assert server.stop() == 1
+    assert "run.mcap ended early" in server.output
+    assert len(read_log(tmp_path / "run.mcap")) > 0
+    assert main(["replay", str(tmp_path / "run.mcap"), "--verify"]) == 0
+
+
+def test_watch_reloads_a_good_file_and_keeps_the_old_scene_for_a_bad_one(start_server, tmp_path):
+    scene = tmp_path / "scene.toml"
+    scene.write_text(NO_TOOL)
+    server = start_server(scene, "--watch", "--record", tmp_path / "run.mcap")
+    scene.write_text(NO_TOOL.replace("0.05", "-1"))
+    wait_for(lambda: "The old scene goes on" in server.output)
+    assert server.after(1)["revision"] == 0
+    scene.write_text(NO_TOOL.replace("finger", "thumb"))
+    wait_for(lambda: "thumb" in server.client.latest()["bodies"])
+    assert server.stop() == 0
+    assert main(["replay", str(tmp_path / "run.mcap"), "--verify"]) == 0
+
+
+def test_with_keys_only_their_holders_get_in(start_server, tmp_path):
+    for name in ("ours", "theirs"):
+        assert main(["keys", str(tmp_path / name)]) == 0
+    assert (tmp_path / "ours" / "client.key_secret").stat().st_mode & 0o077 == 0
+    (tmp_path / "theirs" / "server.key").write_bytes((tmp_path / "ours" / "server.key").read_bytes())
+    (tmp_path / "scene.toml").write_text(NO_TOOL)
+    server = start_server(tmp_path / "scene.toml", keys=tmp_path / "ours")
+    for keys in (None, tmp_path / "theirs"):
+        with (
+            contextlib.closing(Client(server.endpoint, timeout=0.3, keys=keys)) as stranger,
+            pytest.raises(TimeoutError),
+        ):
+            stranger.mark("let me in")
+    assert server.after(1)["trial"] == 0
+
+
+def test_a_world_too_heavy_for_the_rate_slows_down_while_the_hand_still_feels_it(start_server, tmp_path):
+    (tmp_path / "pyramid.toml").write_text(pyramid())
+    server = start_server(tmp_path / "pyramid.toml", "--rate", 4000, "--record", tmp_path / "run.mcap")
+    server.client.move_hand([0.008, 0, -0.008], duration=0.3)
+    state = server.until(lambda state: state["slow_motion"] and state["tools"]["grip"]["wanted_force"][2] > 0.2)
+    assert state["world_time"] < state["time"]
+    assert any("too heavy" in warning for warning in state["warnings"])
+    server.client.change([{"op": "set_body", "body": "cube 0 0 4", "velocity": [1, 0, 1]}], mark="collapse")
+    server.after(200)
+    server.client.load(WALL)
+    server.until(lambda state: not state["slow_motion"])
+    server.stop()
+    ticks = read_log(tmp_path / "run.mcap").ticks()
+    between_steps = (ticks["stepping"] == BUSY)[1:]
+    assert np.diff(ticks["simulated"][:, 0, 2])[between_steps].any()  # the force follows the hand, not just the world
+    assert main(["replay", str(tmp_path / "run.mcap"), "--verify"]) == 0

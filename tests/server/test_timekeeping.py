@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from hapticsim.server import clock, link, watchdog
+from hapticsim.server.timing import Timing
+from hapticsim_client.log_format import tick_row
+
+
+class FakeTime:
+    def __init__(self):
+        self.now = 100.0
+
+    def read(self):
+        self.now += 1e-6
+        return self.now
+
+    def sleep(self, seconds):
+        self.now += seconds + 30e-6
+
+
+@pytest.fixture
+def time(monkeypatch):
+    fake = FakeTime()
+    monkeypatch.setattr(clock, "perf_counter", fake.read)
+    monkeypatch.setattr(clock, "sleep", fake.sleep)
+    monkeypatch.setattr(watchdog.time, "monotonic", fake.read)
+    return fake
+
+
+@pytest.mark.parametrize("rate", [1000, 2000, 4000])
+def test_deadlines_do_not_drift(time, rate):
+    ticker = clock.Clock(rate)
+    for tick in range(2000):
+        assert ticker.wait() - ticker.start == pytest.approx(tick / rate, abs=3e-6)
+        time.now += 100e-6
+
+
+def test_a_stall_is_counted_and_never_made_up(time):
+    ticker = clock.Clock(1000)
+    ticker.wait()
+    time.now += 0.0105
+    ticker.wait()
+    assert (ticker.lost, ticker.late) == (9, pytest.approx(0.0095, abs=1e-5))
+    assert [ticker.wait() - ticker.start for _ in range(2)] == pytest.approx([0.011, 0.012], abs=3e-6)
+    assert ticker.lost == 0
+
+
+class Stopper:
+    calls = 0
+
+    def zero(self):
+        self.calls += 1
+
+
+def test_the_watchdog_tells_a_silent_loop_from_a_paused_machine(time):
+    signals, stopper = [0] * link.SIGNAL_WORDS, Stopper()
+    dog = watchdog.Watchdog(signals, [stopper], 1000)
+    for pause in (0.003, 5.0, 0.003):
+        time.now += pause
+        dog.check()
+    assert not dog.hung
+    for _ in range(30):
+        time.now += 0.003
+        dog.check()
+    assert (dog.hung, stopper.calls, signals[link.PARENT_RELEASES]) == (True, 1, 1)
+    signals[link.LOOP_PULSE] += 1
+    dog.check()
+    assert not dog.hung
+
+
+def test_percentiles_of_a_whole_run_agree_with_numpy():
+    rows, timing = np.zeros(20_000, tick_row(0, 0)), Timing()
+    rows["late"], rows["clock"] = np.random.default_rng(0).lognormal(-11, 1.5, len(rows)), np.arange(len(rows)) / 1000
+    rows["lost"][5] = 3
+    for block in np.split(rows, 400):
+        timing.add(block)
+    run = timing.overall()
+    assert list(run["late"].values()) == pytest.approx(np.percentile(rows["late"], [50, 99, 100]), rel=0.015)
+    assert (run["ticks"], run["lost"], run["rate"]) == (20_000, 3, pytest.approx(1000))
+    assert timing.recent()["late"]["max"] == rows["late"][-1050:].max()
