@@ -1,0 +1,193 @@
+"""How well `hapticsim serve` keeps time. Each figure stands beside a peer's from the same run.
+
+python benchmarks/loop.py soak       lost ticks and memory over ten minutes, with a recorder and a stuck subscriber
+python benchmarks/loop.py rates      a tower at 1, 2 and 4 kHz, and the highest rate that holds with a wall
+python benchmarks/loop.py edits      lost ticks, and steps in the force, while the scene is edited and reloaded
+python benchmarks/loop.py heavy      the hand's rate while a pyramid of 330 cubes collapses; then an exact replay
+python benchmarks/loop.py reaction   from a board's reply to the command that answers it
+python benchmarks/loop.py release    from a kill or a hang to zero current
+python benchmarks/loop.py start      a cold start and a warm one
+
+It runs on Linux, and drives the server with the tests' own tools.
+"""
+
+import argparse
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import zmq
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+
+from loop_peers import empty_loop, empty_responder
+
+from hapticsim_client import read_log
+from independent_board import Board
+from serving import COMMAND, WALL, Server, pyramid, run, wait_for
+
+
+def tower(folder):
+    cubes = (
+        f'[[body]]\nname = "cube{i}"\nposition = [0.1, 0, {0.025 + 0.05 * i}]\nmass = 0.1\n'
+        'shape = { type = "box", size = [0.05, 0.05, 0.05] }\n'
+        for i in range(15)
+    )
+    (folder / "tower.toml").write_text(WALL.read_text() + "[world]\nsleep = false\n" + "".join(cubes))
+    return folder / "tower.toml"
+
+
+def lost_beside_empty(server, rate, seconds, meanwhile=lambda: time.sleep(0.2)):
+    """The percentage of ticks that the server lost, and that an empty loop lost at the same time."""
+    with empty_loop(rate, seconds) as peer:
+        before = server.client.status()["overall"]
+        while peer.poll() is None:
+            meanwhile()
+        after = server.client.status()["overall"]
+        lost, ticks = (after[key] - before[key] for key in ("lost", "ticks"))
+        return 100 * lost / (lost + ticks), float(peer.stdout.read())
+
+
+def resident_megabytes(pid):
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
+
+
+def soak(folder, seconds):
+    seconds, memory = seconds or 600, []
+    with Server("--record", folder / "run.mcap") as server, zmq.Context() as context, context.socket(zmq.SUB) as stuck:
+        stuck.rcvhwm, stuck.rcvbuf, stuck.linger = 1, 4096, 0
+        stuck.subscribe(b"")
+        stuck.connect(server.client.describe()["stream"])
+
+        def sample():
+            memory.append([resident_megabytes(pid) for pid in (server.process.pid, server.loop_pid)])
+            time.sleep(1)
+
+        ours, empty = lost_beside_empty(server, 1000, seconds, sample)
+        device = server.client.status()["devices"][0]["state"]
+    print(f"lost {ours:.3f} %, empty loop {empty:.3f} %, in {seconds:g} s; the device is {device}")
+    for name, column in zip(("parent", "loop"), np.transpose(memory), strict=True):
+        print(f"{name} MB, at each fifth of the run:", *(f"{part[-1]:.1f}" for part in np.array_split(column, 5)))
+    print(f"log: {(folder / 'run.mcap').stat().st_size / seconds * 3600 / 1e9:.2f} GB an hour")
+
+
+def rates(folder, seconds):
+    for scene, choices in ((tower(folder), (1000, 2000, 4000)), (WALL, (4000, 6000, 8000, 10000, 12000, 16000))):
+        for rate in choices:
+            with Server(scene, "--rate", rate) as server:
+                server.client.move_hand([0, 0, -0.01], duration=0.5)
+                server.armed()
+                ours, empty = lost_beside_empty(server, rate, seconds or 10)
+                status = server.client.status()
+            holds = ours <= empty + 0.5 and status["timing"]["world_speed"] > 0.995
+            print(
+                f"{scene.stem:6}{rate:6} Hz: lost {ours:6.2f} %, empty loop {empty:5.2f} %, step "
+                f"{status['timing']['step_cost']['p50'] * 1e6:.0f} us: {'holds' if holds else 'does not hold'}"
+            )
+
+
+def edits(folder, seconds):
+    with Server(tower(folder), "--record", folder / "run.mcap") as server:
+        server.client.move_hand([0, 0, -0.012], duration=0.5)
+        first, ticks = server.until(lambda state: state["tools"]["grip"]["force"][2] > 0.5)["tick"] + 500, []
+        server.client.latest(after=first)
+
+        def edit():
+            ticks.append(
+                server.client.add_body("ball", position=[0.3, 0, 0.1], shape={"type": "sphere", "radius": 0.01})
+            )
+            ticks.append(server.client.set_material("wall", stiffness=(75, 150)[len(ticks) % 2]))
+            ticks.append(server.client.remove_body("ball"))
+            if len(ticks) % 30 == 0:
+                ticks.append(server.client.load(folder / "tower.toml"))
+            time.sleep(0.05)
+
+        ours, empty = lost_beside_empty(server, 1000, seconds or 20, edit)
+    rows = read_log(folder / "run.mcap").ticks()
+    steps = np.linalg.norm(np.diff(rows["delivered"][first:, 0, :3], axis=0), axis=1)
+    print(f"{len(ticks)} changes: lost {ours:.3f} %, empty loop {empty:.3f} %")
+    print(f"{np.count_nonzero(rows['lost'][ticks[:-1]])} changes were followed by a lost tick")
+    print(f"largest step in the force: {steps.max():.3f} N in a tick, while pressing with about 1 N")
+
+
+def heavy(folder, seconds):
+    (folder / "pyramid.toml").write_text(pyramid())
+    with Server(folder / "pyramid.toml", "--record", folder / "run.mcap") as server:
+        server.client.move_hand([0.01, 0, -0.003], duration=0.5)
+        first = server.until(lambda state: state["tools"]["grip"]["touch"])["tick"]
+        blasts = (
+            {"op": "set_body", "body": f"cube 0 {x} {y}", "velocity": [0, y - 4.5, 0]} for x, y in np.ndindex(9, 10)
+        )
+        server.client.change([blast for blast in blasts if blast["body"] != "cube 0 0 4"])
+        ours, empty = lost_beside_empty(server, 1000, seconds or 10)
+        print(*server.client.status()["warnings"])
+    rows = read_log(folder / "run.mcap").ticks()[first:]
+    print(f"lost {ours:.3f} %, empty loop {empty:.3f} %; the world ran at {np.ptp(rows['world_tick']) / len(rows):.0%}")
+    print(f"the tool touched in {np.mean(rows['touch'][:, 0, 0] > 0):.0%} of the ticks")
+    replayed = run("replay", folder / "run.mcap", "--verify")
+    print(replayed.stdout + replayed.stderr, end="")
+
+
+def reaction(folder, seconds):
+    def measure(name):
+        board.reactions.clear()
+        time.sleep(seconds or 10)
+        p50, p99 = np.percentile(board.reactions, [50, 99]) * 1e6
+        print(f"{name}: median {p50:.0f} us, p99 {p99:.0f} us, over {len(board.reactions)} replies")
+
+    with contextlib.closing(Board(folder)) as board:
+        with Server(tower(folder), *board.arguments, "--calibrate") as server:
+            server.armed()
+            board.move(np.array([0, 0, -0.01]))
+            measure("hapticsim, with a tower of 15 cubes")
+        with empty_responder(board.port):
+            measure("a Python loop that computes nothing")
+
+
+def release(folder, seconds):
+    for whom, number in (("parent", signal.SIGKILL), ("loop", signal.SIGKILL), ("loop", signal.SIGSTOP)):
+        delays = []
+        for _ in range(5):
+            with contextlib.closing(Board(folder)) as board, Server(WALL, *board.arguments, "--calibrate") as server:
+                server.armed()
+                pid, start = server.loop_pid if whom == "loop" else server.process.pid, time.perf_counter()
+                os.kill(pid, number)
+                wait_for(lambda: not board.pulling)
+                delays.append(board.zeroed_at - start)
+        print(f"{number.name} to the {whom}: zero current after at most {max(delays) * 1e3:.1f} ms")
+
+
+def start(folder, seconds):
+    def until_line(command, word):
+        began, environment = time.perf_counter(), os.environ | {"HAPTICSIM_CACHE_DIR": str(folder / "cache")}
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+            next(line for line in process.stdout if word in line)
+            took = time.perf_counter() - began
+            process.communicate()
+        return took
+
+    serve = [*COMMAND, "serve", "--duration", "0.1", "--endpoint", f"ipc://{folder}/control"]
+    print(f"cold: {until_line(serve, 'Serving'):.1f} s")
+    peer = [sys.executable, "-c", "import numba; print(numba.njit(lambda: 'ready')(), flush=True)"]
+    warm, least = np.median([(until_line(serve, "Serving"), until_line(peer, "ready")) for _ in range(5)], axis=0)
+    print(f"warm: {warm:.2f} s; a program that calls one trivial numba function: {least:.2f} s")
+
+
+def main():
+    cases = {case.__name__: case for case in (soak, rates, edits, heavy, reaction, release, start)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("case", choices=cases)
+    parser.add_argument("--seconds", type=float, help="of each measurement")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        cases[arguments.case](Path(folder), arguments.seconds)
+
+
+if __name__ == "__main__":
+    main()
