@@ -43,10 +43,11 @@ class SetBody(Request, tag="set_body"):
 
 class SetJoint(Request, tag="set_joint"):
     joint: str
-    position: Number | Quaternion | None = None
-    velocity: Number | Vector | None = None
-    effort: Number | Vector | None = None
-    target: Number | Quaternion | None = None
+    # Not `Number | Vector`: msgspec crashes the garbage collector on a bounded number in a union with a tuple.
+    position: float | Quaternion | None = None
+    velocity: float | Vector | None = None
+    effort: float | Vector | None = None
+    target: float | Quaternion | None = None
     target_velocity: Number | None = None
     kp: Gain | None = None
     kd: Gain | None = None
@@ -54,6 +55,11 @@ class SetJoint(Request, tag="set_joint"):
     B: Gain | None = None
     frequency: Gain | None = None
     damping_ratio: Gain | None = None
+
+    def __post_init__(self) -> None:
+        for value in (self.position, self.velocity, self.effort, self.target):
+            if isinstance(value, float) and abs(value) > _LARGEST:
+                raise ValueError(f"{value:g} is too large")
 
 
 class SetServo(Request, tag="set_servo"):
