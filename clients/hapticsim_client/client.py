@@ -196,8 +196,6 @@ class Client:
 
     def _exchange(self, message: Message, seconds: float) -> Message:
         data = wire.pack(message)
-        if len(data) > wire.MAX_REQUEST_BYTES:
-            raise ValueError(f"a request is limited to {wire.MAX_REQUEST_BYTES} bytes, and this one has {len(data)}")
         reply: Message | None = None
         try:
             self._control.send(data)

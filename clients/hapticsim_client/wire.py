@@ -10,7 +10,7 @@ Message = dict[str, Any]
 
 PROTOCOL_VERSION = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5870"
-MAX_REQUEST_BYTES = 4 * 2**20
+MAX_REQUEST_BYTES = 2**20
 
 
 class Packed(bytes):

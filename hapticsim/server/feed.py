@@ -25,7 +25,8 @@ from hapticsim_client.requests import as_message
 from hapticsim_client.wire import Message
 
 _FLUSH_SECONDS = 0.05
-_BUDGET_SECONDS = 0.02  # for one drain; past it, frames are dropped so that the watchdog gets its turn
+# Of one drain. Past them frames are dropped, so that requests get their turn and the log stays fresh.
+_STREAM_BUDGET_SECONDS, _LOG_BUDGET_SECONDS = 0.03, 0.1
 _NOTEWORTHY = ("state", "fault", "centre_counts")
 
 
@@ -46,22 +47,27 @@ class Feed:
         self._last: Words = np.zeros(self._raw.itemsize // 8, np.int64)
         self._rows: list[Words] = []
         self._ran: list[bool] = []
+        self._noted: list[Message] = [{}] * len(presenter.tools)
         self._recorder: Recorder | None = None
         self._writer: BackgroundWriter | None = None
-        self._next_flush = self._give_up = 0.0
+        self._next_flush = 0.0
 
     def record_to(self, writer: BackgroundWriter, header: Message) -> None:
         self._writer, self._recorder = writer, Recorder(writer.add, header, self._presenter.built.scene)
         self._status.recording = {"path": str(writer.path), "error": ""}
 
     def drain(self) -> None:
+        self.signals[link.PARENT_PULSE] += 1
         records = list(self._ring.drain())
         if self.signals[link.OVERFLOWS] and self._writer:  # read after the records, so that no gap is among them
             self._flush()
             self._writer.fail("the server's main process fell behind the loop")
-        self._give_up = time.monotonic() + _BUDGET_SECONDS
-        for kind, tick, words in records:
-            self._take(kind, tick, words)
+        began, newest = time.monotonic(), max((i for i, r in enumerate(records) if r[0] & link.STREAMED), default=0)
+        for i, (kind, tick, words) in enumerate(records):
+            if kind > Record.FRAME:
+                self._frame(kind, tick, words, 0.0 if i == newest else time.monotonic() - began)
+            else:
+                self._take(kind, tick, words)
         if time.monotonic() >= self._next_flush:
             self._flush()
 
@@ -89,18 +95,18 @@ class Feed:
             self._recorder.add_controls(_control_rows(tick, words))
         elif kind == Record.SNAPSHOT and self._recorder:
             self._recorder.add_snapshot(tick, built.model.read_snapshot(words[1:].view(np.uint8)[: words[0]]))
-        elif kind > Record.FRAME:
-            self._frame(kind - Record.FRAME, tick, words)
 
-    def _frame(self, uses: int, tick: int, words: Words) -> None:
-        if time.monotonic() > self._give_up:
+    def _frame(self, uses: int, tick: int, words: Words, behind: float) -> None:
+        streamed = uses & link.STREAMED and self._presenter.has_audience()
+        recorder = self._recorder if uses & link.LOGGED else None
+        if behind > (_LOG_BUDGET_SECONDS if recorder else _STREAM_BUDGET_SECONDS):
             self._status.dropped_frames += 1
-            return
-        frame = named_frame(self._presenter.built, words.view(np.float64))
-        if uses & link.STREAMED:
-            self._presenter.publish(log_rows(self._last.view(self._raw), self._row), frame, self._status.brief())
-        if uses & link.LOGGED and self._recorder:
-            self._recorder.add_frame({"tick": tick, "time": tick / self._status.rate, **frame})
+        elif streamed or recorder:
+            frame = named_frame(self._presenter.built, words.view(np.float64))
+            if streamed:
+                self._presenter.publish(log_rows(self._last.view(self._raw), self._row), frame, self._status.brief())
+            if recorder:
+                recorder.add_frame({"tick": tick, "time": tick / self._status.rate, **frame})
 
     def _notice(self, tick: int, name: str, *values: Any) -> None:
         status = self._status
@@ -138,7 +144,7 @@ class Feed:
         return {"trial": presenter.trial, "revision": presenter.revision, "warnings": warnings}
 
     def _note_devices(self, devices: list[Message]) -> None:
-        before = self._status.devices or [{}] * len(devices)
+        before, self._noted = self._noted, devices
         for tool, old, new in zip(self._presenter.tools, before, devices, strict=True):
             if any(old.get(key) != new[key] for key in _NOTEWORTHY):
                 self.add_notice("device", tool=tool, **new)

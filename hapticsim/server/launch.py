@@ -67,7 +67,7 @@ def serve(options: Options, loop: LoopProcess) -> None:
         slots = [
             slot._replace(port=mock.port, mock=mock) if mock else slot for slot, mock in zip(slots, mocks, strict=True)
         ]
-        supervisor = _start(options, built, slots, loop, sockets, terminal)
+        supervisor = _start(options, built, slots, loop, sockets, terminal, stack)
         stack.enter_context(on_ending_signal(supervisor.ask_to_stop))
         pressed = stack.enter_context(keyboard())
         _greet(terminal, supervisor, built, slots, pressed is not None)
@@ -116,7 +116,13 @@ def _pairing_warnings(scene: Scene, slots: Sequence[Slot]) -> list[str]:
 
 
 def _start(
-    options: Options, built: Built, slots: list[Slot], loop: LoopProcess, sockets: Sockets, terminal: Terminal
+    options: Options,
+    built: Built,
+    slots: list[Slot],
+    loop: LoopProcess,
+    sockets: Sockets,
+    terminal: Terminal,
+    stack: contextlib.ExitStack,
 ) -> Supervisor:
     row = log_format.tick_row(len(slots), max((len(slot.rig.strings) for slot in slots), default=0))
     header = _header(options, built, slots, row)
@@ -126,13 +132,15 @@ def _start(
     shared = new_block(max(_RING_BYTES, 8 * 8 * built.model.frame_words, 8 * (built.model.snapshot_bytes // 2)))
     try:
         feed = Feed(shared.map(), presenter, orders, status, terminal, row)
-        stoppers, status.scheduling = _wait_for_loop(options, built, slots, loop, shared, terminal)
+        status.scheduling, statuses = _wait_for_loop(options, built, slots, loop, shared, terminal)
     finally:
         shared.forget()
+    watchdog = Watchdog(feed.signals, loop.zero_motors, built.model.rate)
+    stack.enter_context(watchdog.watching())
+    status.devices = statuses
     if options.record:
         feed.record_to(BackgroundWriter(LogWriter(options.record, built.model.rate, options.overwrite)), header)
     desk = Desk(presenter, status, orders, [slot.mock for slot in slots])
-    watchdog = Watchdog(feed.signals, stoppers, built.model.rate)
     watch = FileWatch(built.scene.files) if options.watch else None
     return Supervisor(loop, sockets, terminal, status, feed, orders, desk, watchdog, options.scene, watch)
 
@@ -153,7 +161,7 @@ def _header(options: Options, built: Built, slots: Sequence[Slot], row: Any) -> 
 
 def _wait_for_loop(
     options: Options, built: Built, slots: Sequence[Slot], loop: LoopProcess, shared: Block, terminal: Terminal
-) -> tuple[list[Any], str]:
+) -> tuple[str, list[Message]]:
     said = threading.Lock()
 
     def announce() -> None:
@@ -176,9 +184,9 @@ def _wait_for_loop(
         stage.memory.forget()
     if news[0] != "ready":
         raise InputError(news[1]) if news[0] == "refused" else SimulationError(f"the loop did not start: {news[-1]}")
-    for warning in news[3]:
+    for warning in news[4]:
         terminal.warn(f"Warning: {warning}")
-    return news[1], news[2]
+    return news[2], news[3]
 
 
 def _greet(terminal: Terminal, supervisor: Supervisor, built: Built, slots: Sequence[Slot], has_keys: bool) -> None:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 # The shared block starts with these 64-bit words, each written by one side. The ring follows.
 LOOP_PULSE, DROPPED_FRAMES, OVERFLOWS, PARENT_PULSE, PARENT_RELEASES = 0, 1, 2, 8, 9
 SIGNAL_WORDS = 16
+ENDED = -1  # the last pulse of a loop that has zeroed its motors
 
 
 class Record(enum.IntEnum):

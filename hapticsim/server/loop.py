@@ -60,7 +60,9 @@ class Loop:
             if now >= self._next_check:
                 self._check(now)
 
-    def send_last_state(self) -> None:
+    def finish(self) -> None:
+        """Once the motors are off."""
+        self._outbox.signals[link.LOOP_PULSE] = link.ENDED
         self._world.settle()
         self._world.idle(last=True)
 

@@ -74,12 +74,13 @@ class LoopMain:
             sys.setswitchinterval(_SWITCH_SECONDS)
             granted = clock.ask_for_real_time()
             warnings = [warning for device in self._devices for warning in device.warnings]
-            self._tell("ready", [device.stopper for device in self._devices], granted, warnings)
+            statuses = [device.status() for device in self._devices]
+            self._tell("ready", [device.stopper for device in self._devices], granted, statuses, warnings)
             loop.run()
         finally:
             for device in self._devices:
                 device.close()
-        loop.send_last_state()
+        loop.finish()
 
     def _listen(self, orders: BinaryIO) -> None:
         # At normal priority, another process could take the processor while this thread holds the GIL.

@@ -24,16 +24,18 @@ class LoopProcess:
             env=_ONE_THREAD | dict(os.environ),
         )
         self.pid = self._process.pid
-        self.has_setup = False  # until it has, it cannot have opened a port
+        self._has_setup = False  # until it has, it cannot have opened a port
         self._news: queue.SimpleQueue[tuple[Any, ...]] = queue.SimpleQueue()
         self._orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+        self._stoppers: list[Any] = []
+        self._reader = threading.Thread(target=self._read, daemon=True)
+        self._reader.start()
         # A hung loop stops reading its pipe, and that must not hang the parent.
         threading.Thread(target=self._write, daemon=True).start()
-        threading.Thread(target=self._read, daemon=True).start()
 
     def send(self, order: object) -> None:
         """None asks it to end."""
-        self.has_setup |= order is not None
+        self._has_setup |= order is not None
         self._orders.put(pickle.dumps(order))
 
     def news(self, timeout: float = 0.0) -> tuple[Any, ...]:
@@ -43,14 +45,18 @@ class LoopProcess:
         except queue.Empty:
             return ()
 
+    def zero_motors(self) -> None:
+        for stopper in self._stoppers:
+            stopper.zero()
+
     def end(self, grace: float) -> None:
+        """When this returns the motors are off, whether the loop ended by itself or had to be killed."""
         self.send(None)
         try:
-            self._process.wait(grace if self.has_setup else 0)
+            self._process.wait(grace if self._has_setup else 0)
         except subprocess.TimeoutExpired:
             self._process.kill()
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                self._process.wait(2)
+        self._reader.join(2)
 
     def _write(self) -> None:
         assert self._process.stdin
@@ -63,5 +69,10 @@ class LoopProcess:
         assert self._process.stdout
         with contextlib.suppress(EOFError, OSError, pickle.UnpicklingError), self._process.stdout as pipe:
             while True:
-                self._news.put(pickle.load(pipe))
-        self._news.put(("gone", self._process.wait()))
+                news = pickle.load(pipe)
+                if news[0] in ("ready", "ended"):
+                    self._stoppers = news[1] if news[0] == "ready" else []
+                self._news.put(news)
+        status = self._process.wait()
+        self.zero_motors()
+        self._news.put(("gone", status))

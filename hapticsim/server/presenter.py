@@ -60,6 +60,12 @@ class Presenter:
         events = list(itertools.islice(self._events, first, None))
         return {"events": events, "event_count": self._event_count, "missed": wanted - len(events)}
 
+    def has_audience(self) -> bool:
+        """Ask before building a state. If nobody listens, the events so far will be in none."""
+        if not (listening := self._sockets.has_subscribers()):
+            self._unpublished = []
+        return listening
+
     def publish(self, row: Rows, frame: Message, status: Message) -> None:
         """`row` has shape (1,). `status` has the keys that every state repeats, and a list of `devices`."""
         rate, tick = self._header["rate"], int(row["tick"][0])

@@ -5,6 +5,7 @@ import os
 import socket
 import stat
 import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,7 +17,9 @@ from hapticsim_client import wire
 from hapticsim_client.requests import Request, RequestError, parse_request
 from hapticsim_client.wire import Message
 
-_REQUESTS_AT_ONCE = 20  # then the loop's ring and the watchdog get their turn
+_REQUEST_SECONDS = 0.005  # then the loop's ring gets its turn
+_NOTICES_AT_ONCE = 1000
+_LARGEST_READ = 32 * 2**20  # ZeroMQ drops a connection that sends more, with no reply
 
 
 class Caller(NamedTuple):
@@ -38,11 +41,12 @@ class Sockets:
         self._context = zmq.Context()
         self._guard: Any = None
         self._files: list[str] = []
+        self._subscribed = False
         try:
             self._server_keys = self._admit_only(keys) if keys else None
             self._control = self._bind(zmq.ROUTER, endpoint)
             self.endpoint = self._control.last_endpoint.decode()
-            self._stream = self._bind(zmq.PUB, _stream_endpoint(self.endpoint))
+            self._stream = self._bind(zmq.XPUB, _stream_endpoint(self.endpoint))
         except BaseException:
             self.close()
             raise
@@ -52,9 +56,10 @@ class Sockets:
 
     def requests(self, wait_ms: int) -> Iterator[tuple[Request, Caller]]:
         """Well-formed requests, each with its caller. The rest are refused here."""
-        for count in range(_REQUESTS_AT_ONCE):
-            if not self._control.poll(0 if count else wait_ms):
-                return
+        if not self._control.poll(wait_ms):
+            return
+        deadline = time.monotonic() + _REQUEST_SECONDS
+        while self._control.poll(0):
             frames = self._control.recv_multipart()
             # A REQ socket's envelope ends in an empty frame. A DEALER may send none.
             start = frames.index(b"", 1) + 1 if b"" in frames[1:-1] else 1
@@ -65,6 +70,18 @@ class Sockets:
                 caller.refuse(error)
             else:
                 yield request, caller
+            if time.monotonic() > deadline:
+                return
+
+    def has_subscribers(self) -> bool:
+        """An XPUB socket tells when a topic gains its first subscriber and loses its last."""
+        for _ in range(_NOTICES_AT_ONCE):
+            if not self._stream.getsockopt(zmq.EVENTS) & zmq.POLLIN:
+                break
+            notice = self._stream.recv()
+            if notice in (b"\1", b"\0"):  # only the empty topic matches every state
+                self._subscribed = notice == b"\1"
+        return self._subscribed
 
     def publish(self, state: Message) -> None:
         self._stream.send(wire.pack(state), zmq.DONTWAIT)
@@ -92,7 +109,7 @@ class Sockets:
 
     def _bind(self, kind: int, endpoint: str) -> Any:
         bound = self._context.socket(kind)
-        bound.maxmsgsize = wire.MAX_REQUEST_BYTES if kind == zmq.ROUTER else 4096
+        bound.maxmsgsize = _LARGEST_READ if kind == zmq.ROUTER else 4096
         bound.ipv6 = "[" in endpoint
         if kind == zmq.ROUTER:
             bound.rcvhwm = bound.sndhwm = 16  # for each client, so a flood of requests holds little memory
@@ -122,6 +139,8 @@ class _Admitted:
 
 
 def _parse(frames: list[bytes]) -> Request:
+    if (size := sum(map(len, frames))) > wire.MAX_REQUEST_BYTES:
+        raise RequestError(f"a request is limited to {wire.MAX_REQUEST_BYTES} bytes, and this one has {size}")
     try:
         (data,) = frames
         message = wire.unpack(data)

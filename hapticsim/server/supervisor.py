@@ -1,4 +1,4 @@
-"""The parent while the loop runs: sockets, log, terminal and watchdog, in turn, a few hundred times a second."""
+"""The parent while the loop runs: sockets, log and terminal, in turn, a few hundred times a second."""
 
 import sys
 import time
@@ -21,7 +21,7 @@ from hapticsim_client import requests
 
 KEY_HELP = "Keys: space emergency stop, a arm, c calibrate, p pause, r reset, q quit."
 _STATUS_SECONDS = 0.25
-_END_SECONDS = 0.5
+_END_SECONDS = 2.0  # the watchdog is still at work meanwhile
 
 
 @dataclass
@@ -113,7 +113,6 @@ class Supervisor:
             self.desk.handle(request, Local(self.terminal))
 
     def _check_loop(self) -> None:
-        self.watchdog.check()
         if self.watchdog.hung and sys.platform == "win32":  # there a port cannot be opened twice
             self.status.hung = self.desk.stop_asked = True
         if self.watchdog.hung != self.status.hung:
@@ -133,13 +132,11 @@ class Supervisor:
                 self.terminal.warn(f"Warning: {warning}")
 
     def _end(self) -> None:
-        """The motors come first. Only a loop that says that it has ended is known to have zeroed them."""
-        if not self._news and not self.status.hung:
+        if not self._news and not self.watchdog.hung:
             self.loop.send(None)
             self._news = self.loop.news(_END_SECONDS)
         if self._news[:1] != ("ended",):
             self.loop.end(grace=0)
-            self.watchdog.zero_motors()
         self.feed.close()
         self.orders.close()
         self.terminal.say(summary(self.status.whole()))

@@ -107,7 +107,8 @@ class Theatre:
     def _publish(self) -> None:
         self._next_state = self._playback.tick + max(1.0, self._playback.rate * self._speed / self._stream_rate)
         self._next_idle_state = time.monotonic() + 1.5 / min(self._stream_rate, 30.0)
-        self._presenter.publish(self._row, self._playback.frame(), self._status())
+        if self._presenter.has_audience():
+            self._presenter.publish(self._row, self._playback.frame(), self._status())
 
     def _status(self) -> Message:
         playback = self._playback

@@ -23,7 +23,7 @@ def time(monkeypatch):
     fake = FakeTime()
     monkeypatch.setattr(clock, "perf_counter", fake.read)
     monkeypatch.setattr(clock, "sleep", fake.sleep)
-    monkeypatch.setattr(watchdog.time, "monotonic", fake.read)
+    monkeypatch.setattr(watchdog, "monotonic", fake.read)
     return fake
 
 
@@ -54,7 +54,7 @@ class Stopper:
 
 def test_the_watchdog_tells_a_silent_loop_from_a_paused_machine(time):
     signals, stopper = [0] * link.SIGNAL_WORDS, Stopper()
-    dog = watchdog.Watchdog(signals, [stopper], 1000)
+    dog = watchdog.Watchdog(signals, stopper.zero, 1000)
     for pause in (0.003, 5.0, 0.003):
         time.now += pause
         dog.check()
