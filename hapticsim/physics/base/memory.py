@@ -236,6 +236,11 @@ def _property(kind: _Kind, offset: int) -> property:
     )
 
 
+def row_type(struct: type[Struct], table: str) -> "np.dtype[Any]":
+    kind: Any = struct._kind.fields[table][0]
+    return np.dtype(kind.item.dtype)
+
+
 def aligned_zeros(size: int) -> Bytes:
     memory = np.zeros(size + 64, np.uint8)
     start = -memory.ctypes.data % 64

@@ -1,0 +1,122 @@
+"""Placing bodies, turning them freely, and waking them."""
+
+import math
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import (
+    Pose,
+    Quat,
+    compose,
+    matrix,
+    norm,
+    normalised,
+    to_world,
+    transpose,
+    velocity_at,
+)
+from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
+from hapticsim.physics.layout.model import Body
+from hapticsim.physics.layout.state import Motion
+from hapticsim.physics.layout.world import Placement, World, plain, spatial
+
+SKIN = 5e-5  # m: each body's share of the margin within which contacts are found
+LOOK_AHEAD = 1.5  # ticks of travel that are added to it
+
+
+@kernel
+def place(world: World, index: int, position: Vec3, orientation: Quat) -> None:
+    turn_to(world, index, orientation)
+    move_to(world, index, position)
+
+
+@inlined
+def turn_to(world: World, index: int, orientation: Quat) -> None:
+    """`move_to` must follow."""
+    body, motion = world.bodies[index], world.motions[index]
+    rot = matrix(orientation)
+    motion.orientation = orientation
+    motion.pose = Pose(rot, motion.pose.pos)
+    motion.inertia = body.inertia if body.isotropic else rot @ (body.inertia @ transpose(rot))
+
+
+@inlined
+def move_to(world: World, index: int, position: Vec3) -> None:
+    body, motion = world.bodies[index], world.motions[index]
+    pose = Pose(motion.pose.rot, position)
+    motion.pose = pose
+    for piece in range(body.first_piece, body.first_piece + body.pieces):
+        local = world.pieces[piece].local
+        world.placed[piece] = Pose(pose.rot @ local.rot, to_world(pose, local.pos))
+
+
+@inlined
+def momentum(body: Body, motion: Motion, twist: Vec6) -> Vec6:
+    return Vec6(twist.linear * body.mass, motion.inertia @ twist.angular)
+
+
+@inlined
+def surface_speed(body: Body, twist: Vec6) -> float:
+    return norm(twist.linear) + norm(twist.angular) * body.swing
+
+
+@kernel
+def tumble(body: Body, orientation: Quat, spin: Vec3, dt: float) -> tuple[Quat, Vec3]:
+    """Turn with no torque, from `spin` in the body's axes.
+
+    The implicit midpoint rule, with the Cayley rotation that matches it, keeps both energy and angular momentum.
+    """
+    steps = 1 + int(min(norm(spin) * dt * 4.0, 64.0))
+    for _ in range(steps):
+        square = dot(spin, spin)
+        half = 0.5 * dt / steps
+        half *= 1.0 + square * half * half * (1.0 / 3.0)  # tan(angle / 2), so that steady spin keeps its phase
+        middle = spin
+        for _ in range(20):
+            better = spin + body.inverse_inertia @ cross(body.inertia @ middle, middle) * half
+            error, middle = better - middle, better
+            if dot(error, error) * square * half * half <= 1e-26 * square + 1e-34:
+                break
+        orientation = compose(orientation, Quat(1.0, middle.x * half, middle.y * half, middle.z * half))
+        spin = middle * 2.0 - spin
+    return normalised(orientation), spin
+
+
+@kernel
+def list_awake(world: World, index: int) -> None:
+    node, dt = world.nodes[index], world.dt
+    speed = surface_speed(world.bodies[index], world.motions[index].twist)
+    node.reach = SKIN + LOOK_AHEAD * dt * (speed + dt * math.sqrt(dot(world.gravity, world.gravity)))
+    node.active, node.restless = True, False
+    world.awake[world.awake_count] = index
+    world.awake_count += 1
+
+
+@kernel
+def wake(world: World, index: int) -> None:
+    """Wake the island that a body sleeps in."""
+    while world.bodies[index].moves and not world.motions[index].awake:
+        motion = world.motions[index]
+        motion.awake, motion.still = True, 0
+        list_awake(world, index)
+        index = motion.ring
+
+
+@kernel
+def frame_position(body: Body, motion: Motion) -> Vec3:
+    return motion.pose.pos - motion.pose.rot @ body.centre
+
+
+@kernel
+def publish(world: World, index: int) -> None:
+    motion = world.motions[index]
+    arm = -(motion.pose.rot @ world.bodies[index].centre)
+    world.pose[index] = Placement(plain(motion.pose.pos + arm), motion.orientation)
+    world.velocity[index] = spatial(Vec6(velocity_at(motion.twist, arm), motion.twist.angular))
+
+
+@kernel
+def publish_joints(world: World) -> None:
+    for number in range(len(world.joints)):
+        index, state = world.joints[number].index, world.joint_states[number]
+        world.joint_position[index], world.joint_velocity[index] = state.position, plain(state.rate)
+        world.joint_reaction[index] = spatial(state.reaction)

@@ -1,0 +1,116 @@
+"""Bounding-volume hierarchies: a balanced one over the bodies, and fixed ones over pieces and triangles."""
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import ZERO, Pose, total
+from hapticsim.physics.base.memory import Rows
+from hapticsim.physics.base.vectors import Vec3, all_below, dot, highest, lowest
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.state import Branch, Header
+from hapticsim.physics.layout.world import World
+
+
+@inlined
+def overlap(low: Vec3, high: Vec3, other_low: Vec3, other_high: Vec3) -> bool:
+    return all_below(highest(low, other_low), lowest(high, other_high))
+
+
+@inlined
+def extent(pose: Pose, half: Vec3) -> Vec3:
+    """Half the size of the upright box round a turned one."""
+    return abs(pose.rot.x) * half.x + abs(pose.rot.y) * half.y + abs(pose.rot.z) * half.z
+
+
+@kernel
+def _growth(node: Branch, leaf: Branch) -> float:
+    joined = total(highest(node.high, leaf.high) - lowest(node.low, leaf.low))
+    return joined if node.height == 0 else joined - 0.9 * total(node.high - node.low)
+
+
+@kernel
+def _adopt(branches: Rows[Branch], index: int, left: int, right: int) -> None:
+    node, first, second = branches[index], branches[left], branches[right]
+    node.left, node.right, first.parent, second.parent = left, right, index, index
+    node.low, node.high = lowest(first.low, second.low), highest(first.high, second.high)
+    node.height = 1 + (first.height if first.height > second.height else second.height)
+
+
+@kernel
+def _replace(branches: Rows[Branch], header: Header, parent: int, old: int, new: int) -> None:
+    branches[new].parent = parent
+    if parent == NONE:
+        header.root = new
+    elif branches[parent].left == old:
+        branches[parent].left = new
+    else:
+        branches[parent].right = new
+
+
+@kernel
+def _mend(branches: Rows[Branch], index: int) -> None:
+    """Refit from a node up to the root, lifting the taller grandchild wherever one side is too tall."""
+    while index != NONE:
+        short, tall = branches[index].left, branches[index].right
+        if branches[short].height > branches[tall].height:
+            short, tall = tall, short
+        if branches[tall].height > branches[short].height + 1:
+            kept, lifted = branches[tall].left, branches[tall].right
+            if branches[kept].height > branches[lifted].height:
+                kept, lifted = lifted, kept
+            _adopt(branches, tall, kept, short)
+            short = lifted
+        _adopt(branches, index, short, tall)
+        index = branches[index].parent
+
+
+@kernel
+def insert(world: World, leaf: int) -> None:
+    branches, header = world.branches, world.header[0]
+    branches[leaf].height, branches[leaf].parent = 0, NONE
+    sibling = header.root
+    if sibling == NONE:
+        header.root = leaf
+        return
+    while branches[sibling].height > 0:
+        left, right = branches[sibling].left, branches[sibling].right
+        sibling = left if _growth(branches[left], branches[leaf]) < _growth(branches[right], branches[leaf]) else right
+    joint = header.free_branch
+    header.free_branch = branches[joint].parent
+    _replace(branches, header, branches[sibling].parent, sibling, joint)
+    branches[joint].left, branches[joint].right = sibling, leaf
+    _mend(branches, joint)
+
+
+@kernel
+def remove(world: World, leaf: int) -> None:
+    branches, header = world.branches, world.header[0]
+    joint = branches[leaf].parent
+    if joint == NONE:
+        header.root = NONE
+        return
+    above = branches[joint].parent
+    _replace(branches, header, above, joint, branches[joint].left + branches[joint].right - leaf)
+    branches[joint].parent, header.free_branch = header.free_branch, joint
+    _mend(branches, above)
+
+
+@kernel
+def next_leaf(world: World, first: int, leaves: int, after: int, centre: Vec3, half: Vec3, radius: float) -> int:
+    """The next leaf of a fixed hierarchy that is within `radius` of a box, or NONE. Start with `after` = NONE."""
+    node = 1 if after == NONE else _skip(leaves + after)
+    while node != 0:
+        bound = world.bounds[first + node]
+        apart = highest(highest(bound.low - centre, centre - bound.high) - half, ZERO)
+        if dot(apart, apart) > radius * radius:
+            node = _skip(node)
+        elif node < leaves:
+            node *= 2
+        else:
+            return node - leaves
+    return NONE
+
+
+@kernel
+def _skip(node: int) -> int:
+    while node & 1:
+        node >>= 1
+    return node + 1 if node else 0

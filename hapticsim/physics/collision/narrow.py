@@ -1,0 +1,221 @@
+"""The stage that finds contacts: from bodies to pairs, to pairs of pieces, to patches."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import (
+    HUGE,
+    ONES,
+    ZERO,
+    Pose,
+    larger,
+    norm,
+    smaller,
+    to_local,
+    transpose,
+    unit,
+    velocity_at,
+)
+from hapticsim.physics.base.vectors import dot
+from hapticsim.physics.bodies import wake
+from hapticsim.physics.collision.broad import find_new_pairs, refit, remove_pair, still_near
+from hapticsim.physics.collision.hierarchy import extent, next_leaf
+from hapticsim.physics.collision.primitives import (
+    box_on_box,
+    box_on_plane,
+    follow_boxes,
+    remember_boxes,
+    sphere_on_box,
+    sphere_on_point,
+)
+from hapticsim.physics.collision.sweep import clear_touch, led, look_further
+from hapticsim.physics.contact.events import end_touch
+from hapticsim.physics.contact.pool import drop_unseen, keep, mark_live, normal_of
+from hapticsim.physics.layout.jobs import FIND_ALL, FIND_DEEP
+from hapticsim.physics.layout.model import BOX, NONE, PLANE, SPHERE
+from hapticsim.physics.layout.state import Pair
+from hapticsim.physics.layout.world import SHAPES, World, run
+
+GRAZE = 5e-5  # m: a step this low, such as a seam between flush surfaces, is passed over
+DEEP = 1e-3  # m: an overlap beyond this, and beyond a tenth of a piece, is measured by its volume
+
+
+@kernel
+def _collide_primitives(world: World) -> None:
+    query, touch = world.query, world.touch
+    a, b = world.pieces[query.piece_a], world.pieces[query.piece_b]
+    pose_a, pose_b = led(query, world.placed[query.piece_a]), world.placed[query.piece_b]
+    clear_touch(touch)
+    if a.kind > b.kind:
+        a, b, pose_a, pose_b, touch.flipped = b, a, pose_b, pose_a, True
+    if a.kind == BOX and b.kind == BOX:
+        box_on_box(world, pose_a, a.half, pose_b, b.half)
+    elif a.kind == BOX:
+        box_on_plane(query, touch, pose_a, a.half, pose_b)
+    elif b.kind == BOX:
+        sphere_on_box(query, touch, pose_a.pos, a.radius, pose_b, b.half)
+    else:
+        span = pose_a.pos - pose_b.pos
+        normal = pose_b.rot.z if b.kind == PLANE else unit(span)
+        sphere_on_point(touch, pose_a.pos, a.radius, normal, a.radius + b.radius - dot(span, normal))
+        touch.on_face = b.kind == PLANE
+
+
+@kernel
+def _recall(world: World, pair: Pair) -> bool:
+    """Look up the queried pieces' last contacts. True if one of them can simply be carried along."""
+    query, index = world.query, pair.first
+    while index != NONE:
+        old = world.contacts[index]
+        if old.piece_a == query.piece_a and old.piece_b == query.piece_b:
+            half_a, half_b = world.pieces[old.piece_a].half, world.pieces[old.piece_b].half
+            if old.feature != NONE and follow_boxes(
+                old, world.placed[old.piece_a], half_a, world.placed[old.piece_b], half_b
+            ):
+                mark_live(world, index)
+                return True
+            query.loaded, query.axis = query.loaded or old.load > 0.0, normal_of(old)
+        index = old.next
+    return False
+
+
+@kernel
+def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> float:
+    """Keep the contacts of two pieces. The result is a gap that they have at least."""
+    query, touch = world.query, world.touch
+    query.piece_a, query.piece_b, query.loaded = piece_a, piece_b, False
+    if _recall(world, pair):
+        return 0.0
+    a, b = world.pieces[piece_a], world.pieces[piece_b]
+    first, second = world.motions[pair.a], world.motions[pair.b]
+    thickness = smaller(a.thickness, b.thickness)
+    middle = world.placed[piece_a if a.bound < b.bound else piece_b].pos
+    relative = velocity_at(first.twist, middle - first.pose.pos) - velocity_at(second.twist, middle - second.pose.pos)
+    query.travel, query.lead = relative * world.dt, ZERO
+    query.graze = smaller(GRAZE + 2.0 * larger(first.sink, second.sink), 0.2 * thickness)
+    primitive = (a.kind <= BOX or a.kind == PLANE) and (b.kind <= BOX or b.kind == PLANE)
+    if not primitive or pair.mix.stiffness > 0.0:
+        run(world, SHAPES, FIND_ALL, 0)
+        return -touch.depth
+    attempt, gap = 0, 0.0
+    while attempt != NONE:
+        _collide_primitives(world)
+        gap = -touch.depth if attempt == 0 else gap
+        attempt = look_further(query, touch, attempt, thickness)
+    if touch.count == 0 or touch.passes or touch.depth < -query.margin:
+        return gap
+    if a.kind != SPHERE and b.kind != SPHERE and touch.depth > larger(DEEP, 0.1 * thickness):
+        run(world, SHAPES, FIND_DEEP, 0)
+    index = keep(world, touch, False)
+    if index != NONE and touch.feature != NONE and dot(query.lead, query.lead) == 0.0:
+        remember_boxes(world.contacts[index], world.placed[piece_a], world.placed[piece_b], touch.feature)
+    return gap
+
+
+@kernel
+def _collide_compounds(world: World, pair: Pair) -> None:
+    """Each piece of the body that has fewer goes down the hierarchy of the other."""
+    query = world.query
+    swapped = world.bodies[pair.a].pieces > world.bodies[pair.b].pieces
+    few, many = (world.bodies[pair.b], pair.a) if swapped else (world.bodies[pair.a], pair.b)
+    body, pose = world.bodies[many], world.motions[many].pose
+    for piece in range(few.first_piece, few.first_piece + few.pieces):
+        placed = world.placed[piece]
+        local = Pose(transpose(pose.rot) @ placed.rot, to_local(pose, placed.pos))
+        half = ONES * HUGE if world.pieces[piece].kind == PLANE else extent(local, world.pieces[piece].half)
+        leaf = next_leaf(world, body.first_bound, body.leaves, NONE, local.pos, half, query.margin)
+        while leaf != NONE:
+            for item in range(leaf * body.pieces // body.leaves, (leaf + 1) * body.pieces // body.leaves):
+                other = body.first_piece + item
+                bounds = world.pieces[piece].bound + world.pieces[other].bound + query.margin
+                if norm(world.placed[other].pos - placed.pos) <= bounds:
+                    query.axis, query.hint_a, query.hint_b = ZERO, NONE, NONE
+                    _collide_pieces(world, pair, other if swapped else piece, piece if swapped else other)
+            leaf = next_leaf(world, body.first_bound, body.leaves, leaf, local.pos, half, query.margin)
+
+
+@kernel
+def _overlaps(world: World, pair: Pair) -> bool:
+    index = pair.first
+    while index != NONE:
+        contact = world.contacts[index]
+        for point in range(contact.count):
+            if dot(contact.field, contact.points[point]) > GRAZE:
+                return True
+        index = contact.next
+    return False
+
+
+@kernel
+def _collide_pair(world: World, index: int, margin: float) -> None:
+    pair, query = world.pairs[index], world.query
+    first, second = world.bodies[pair.a], world.bodies[pair.b]
+    query.pair, query.margin, live = index, margin, world.live_count
+    if first.simple and second.simple:
+        query.axis, query.hint_a, query.hint_b = pair.axis, pair.hint_a, pair.hint_b
+        pair.gap = _collide_pieces(world, pair, first.first_piece, second.first_piece)
+        pair.axis, pair.hint_a, pair.hint_b = query.axis, query.hint_a, query.hint_b
+    else:
+        pair.gap = 0.0
+        _collide_compounds(world, pair)
+    if first.robot != NONE and first.robot == second.robot and (pair.visit == NONE or pair.ignored):
+        drop_unseen(world, pair)
+        pair.ignored = _overlaps(world, pair)
+    if pair.ignored or _holds(world, first.tool, pair.b) or _holds(world, second.tool, pair.a):
+        for unwanted in range(live, world.live_count):
+            world.contacts[world.live[unwanted]].visit = NONE
+        world.live_count = live
+    drop_unseen(world, pair)
+    if pair.first == NONE:
+        end_touch(world, pair)
+    elif not (world.motions[pair.a].awake and world.motions[pair.b].awake):
+        wake(world, pair.a)
+        wake(world, pair.b)
+
+
+@kernel
+def _holds(world: World, tool: int, body: int) -> bool:
+    return tool != NONE and world.tool_states[tool].held == body
+
+
+@kernel
+def _update_pairs(world: World, everything: bool) -> None:
+    """Refit the awake bodies, or all of them, and make the pairs agree with their leaves."""
+    count = len(world.bodies) if everything else world.awake_count
+    refitted = False
+    for number in range(count):
+        refitted |= refit(world, number if everything else world.awake[number])
+    if not refitted:
+        return
+    header, index = world.header[0], 0
+    while index < header.pairs:
+        pair = world.pairs[index]
+        if (world.nodes[pair.a].refitted or world.nodes[pair.b].refitted) and not still_near(world, pair.a, pair.b):
+            remove_pair(world, index)
+        else:
+            index += 1
+    for number in range(count):
+        body = number if everything else world.awake[number]
+        if world.nodes[body].refitted:
+            find_new_pairs(world, body)
+    for number in range(count):
+        world.nodes[number if everything else world.awake[number]].refitted = False
+
+
+def find_contacts(world: World, only_pairs: int, _: int) -> int:
+    """List the live contacts, waking what they touch. With `only_pairs`, just refit every body."""
+    header = world.header[0]
+    header.visit += 1
+    world.live_count = 0
+    _update_pairs(world, only_pairs != 0)
+    awake = NONE
+    while not only_pairs and awake != world.awake_count:
+        awake = world.awake_count
+        for index in range(header.pairs):
+            pair = world.pairs[index]
+            first, second = world.motions[pair.a], world.motions[pair.b]
+            if (first.awake or second.awake) and pair.visit != header.visit:
+                margin = world.nodes[pair.a].reach + world.nodes[pair.b].reach
+                pair.gap -= first.moved + second.moved
+                if not pair.gap > margin or pair.first != NONE:
+                    _collide_pair(world, index, margin)
+                pair.visit = header.visit
+    return 0

@@ -1,0 +1,187 @@
+"""Convex polygons in a contact's plane. A point is (1, x, y), so a line or a depth field is a vector to dot it with."""
+
+import math
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import HUGE, NOTHING, Mat3, Pose, added, larger, outer, scaled, to_local
+from hapticsim.physics.base.memory import Rows
+from hapticsim.physics.base.vectors import Vec3, cross, dot
+from hapticsim.physics.layout.work import MAX_OUTLINE, Outline, Touch
+
+ON_LINE = 1e-10  # m
+STEEPEST = 1e-3  # the cosine below which a face is too steep to be a depth field
+CENTRE = Vec3(1.0, 0.0, 0.0)
+
+
+@inlined
+def twice_area(a: Vec3, b: Vec3, c: Vec3) -> float:
+    return cross(b - a, c - a).x
+
+
+@inlined
+def add_triangle(moments: Mat3, a: Vec3, b: Vec3, c: Vec3) -> Mat3:
+    """Add the integral of p pᵀ over a triangle."""
+    whole = a + b + c
+    summed = added(added(outer(a, a), outer(b, b)), added(outer(c, c), outer(whole, whole)))
+    return added(moments, scaled(summed, twice_area(a, b, c) * (1.0 / 24.0)))
+
+
+@kernel
+def area_moments(points: Rows[Vec3], count: int) -> Mat3:
+    moments = NOTHING
+    for index in range(2, count):
+        moments = add_triangle(moments, points[0], points[index - 1], points[index])
+    return moments
+
+
+@kernel
+def is_thin(touch: Touch, width: float) -> bool:
+    """Whether the footprint is narrower than `width`, judged by its area over its length."""
+    area, length = 0.0, 0.0
+    for index in range(1, touch.count):
+        span = touch.points[index] - touch.points[0]
+        length = larger(length, dot(span, span))
+        area += 0.5 * twice_area(touch.points[0], touch.points[index - 1], touch.points[index])
+    return area * area <= width * width * length
+
+
+@kernel
+def clip(touch: Touch, spare: Rows[Vec3], line: Vec3, slack: float) -> None:
+    """Keep what lies where line · p >= 0. Nothing is cut unless a point is more than `slack` beyond."""
+    points, count, least = touch.points, touch.count, HUGE
+    for index in range(count):
+        value = dot(line, points[index])
+        least = value if value < least else least
+    if least >= -slack:
+        return
+    kept, last = 0, points[count - 1]
+    before = dot(line, last)
+    for index in range(count):
+        point = points[index]
+        value = dot(line, point)
+        if (before >= 0.0) != (value >= 0.0) and (count > 2 or index == 1):
+            spare[kept] = last + (point - last) * (before / (before - value))
+            kept += 1
+        if value >= 0.0:
+            spare[kept] = point
+            kept += 1
+        last, before = point, value
+    touch.count = kept if kept < MAX_OUTLINE else MAX_OUTLINE
+    for index in range(touch.count):
+        points[index] = spare[index]
+
+
+@inlined
+def flat(local: Vec3) -> Vec3:
+    return Vec3(1.0, local.x, local.y)
+
+
+@inlined
+def height_field(normal: Vec3, point: Vec3) -> Vec3:
+    """Of the plane through `point`; both are in the contact's coordinates."""
+    return Vec3(dot(normal, point), -normal.x, -normal.y) / normal.z
+
+
+@kernel
+def outline_heights(plane: Pose, outline: Outline) -> Vec3:
+    first = to_local(plane, outline.points[0])
+    if outline.count > 2:
+        return height_field(outline.normal @ plane.rot, first)
+    span = to_local(plane, outline.points[outline.count - 1]) - first
+    slope = span * (span.z / (span.x * span.x + span.y * span.y + 1e-30))
+    return Vec3(first.z - slope.x * first.x - slope.y * first.y, slope.x, slope.y)
+
+
+@kernel
+def lay(touch: Touch, outline: Outline) -> None:
+    """Start a footprint with the outline of the pushed shape, which faces against the normal."""
+    plane = Pose(touch.frame, touch.origin)
+    touch.count = outline.count
+    for index in range(outline.count):
+        touch.points[index] = flat(to_local(plane, outline.points[outline.count - 1 - index]))
+    touch.field = -outline_heights(plane, outline)
+
+
+@kernel
+def overlay(touch: Touch, spare: Rows[Vec3], pushed: Outline, pushing: Outline) -> None:
+    """The footprint that two outlines share. At least one is a polygon."""
+    plane = Pose(touch.frame, touch.origin)
+    cut, cutter = (pushed, pushing) if pushing.count > 2 else (pushing, pushed)
+    lay(touch, cut)
+    touch.field = outline_heights(plane, pushing) - outline_heights(plane, pushed)
+    sign = 1.0 if pushing.count > 2 else -1.0
+    last = flat(to_local(plane, cutter.points[cutter.count - 1]))
+    for index in range(cutter.count):
+        point = flat(to_local(plane, cutter.points[index]))
+        line = cross(last, point) * sign
+        clip(touch, spare, line, ON_LINE * (abs(line.y) + abs(line.z)))
+        last = point
+
+
+@kernel
+def single_point(touch: Touch) -> None:
+    touch.count, touch.field = 1, Vec3(touch.depth, 0.0, 0.0)
+    touch.points[0] = CENTRE
+
+
+@kernel
+def deepest(points: Rows[Vec3], count: int, field: Vec3) -> float:
+    depth = dot(field, points[0])
+    for index in range(1, count):
+        depth = larger(depth, dot(field, points[index]))
+    return depth
+
+
+@kernel
+def thin_out(touch: Touch, limit: int) -> None:
+    """Drop the corners that add least area, but never the deepest, until `limit` are left."""
+    points = touch.points
+    while touch.count > limit:
+        count = touch.count
+        depth, dropped, least = deepest(points, count, touch.field), 0, HUGE
+        spared = False
+        for index in range(count):
+            area = twice_area(points[(index + count - 1) % count], points[index], points[(index + 1) % count])
+            if not spared and dot(touch.field, points[index]) >= depth:
+                spared = True
+            elif area < least:
+                dropped, least = index, area
+        for index in range(dropped, count - 1):
+            points[index] = points[index + 1]
+        touch.count = count - 1
+
+
+@kernel
+def wrap(touch: Touch, cloud: Rows[Vec3], count: int) -> None:
+    """Make the footprint the convex hull of the first `count` points of `cloud` (Andrew's monotone chain)."""
+    for index in range(1, count):
+        point, at = cloud[index], index
+        while at > 0 and (cloud[at - 1].y > point.y or (cloud[at - 1].y == point.y and cloud[at - 1].z > point.z)):
+            cloud[at] = cloud[at - 1]
+            at -= 1
+        cloud[at] = point
+    points, kept, floor = touch.points, 0, 1
+    for visit in range(2 * count - 1):
+        point = cloud[visit if visit < count else 2 * count - 2 - visit]
+        while kept > floor and (kept == MAX_OUTLINE or twice_area(points[kept - 2], points[kept - 1], point) <= 0.0):
+            kept -= 1
+        points[kept] = point
+        kept += 1
+        floor = kept if visit == count - 1 else floor
+    touch.count = kept - 1 if kept > 1 else kept
+
+
+@kernel
+def spread(moments: Mat3) -> float:
+    """The mean distance of a region's points from its centre: the lever of spin friction.
+
+    It is the root mean square times a factor from 0.866 for a line to 0.94 for a square or a disc.
+    """
+    mean = scaled(moments, 1.0 / moments.x.x)
+    xx, yy = mean.y.y - mean.x.y * mean.x.y, mean.z.z - mean.x.z * mean.x.z
+    xy = mean.y.z - mean.x.y * mean.x.z
+    if not xx + yy > 1e-20:
+        return 0.0
+    roundness = 2.0 * math.sqrt(larger(xx * yy - xy * xy, 0.0)) / (xx + yy)
+    roundness = roundness if roundness < 1.0 else 1.0
+    return math.sqrt(xx + yy) * (0.866 + 0.0735 * roundness * math.sqrt(roundness))

@@ -1,0 +1,226 @@
+"""Spheres and boxes against each other and against planes, in closed form."""
+
+import math
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import (
+    HUGE,
+    IDENTITY,
+    ONES,
+    ZERO,
+    Mat3,
+    Pose,
+    column,
+    frame_along,
+    larger,
+    largest,
+    norm,
+    to_local,
+    to_world,
+    transpose,
+    unit,
+)
+from hapticsim.physics.base.vectors import Vec3, all_below, cross, dot, highest, with_signs
+from hapticsim.physics.collision.polygons import (
+    ON_LINE,
+    clip,
+    flat,
+    height_field,
+    is_thin,
+    overlay,
+    single_point,
+)
+from hapticsim.physics.layout.state import Contact
+from hapticsim.physics.layout.work import Outline, Query, Touch
+from hapticsim.physics.layout.world import World
+
+FACE_BIAS = 2e-7  # m: how much better another axis must be, so that the choice does not flicker
+PARALLEL = 1e-6  # the squared sine below which two edges give no axis
+UNMOVED = 2e-6  # m: boxes that have moved less against each other keep their polygon
+
+
+@inlined
+def largest_axis(v: Vec3) -> int:
+    return 0 if v.x >= v.y and v.x >= v.z else 1 if v.y >= v.z else 2
+
+
+@inlined
+def cycled(m: Mat3, axis: int) -> Mat3:
+    """The same columns, with `axis` last."""
+    return m if axis == 2 else Mat3(m.y, m.z, m.x) if axis == 0 else Mat3(m.z, m.x, m.y)
+
+
+@inlined
+def _rolled(v: Vec3, axis: int) -> Vec3:
+    return v if axis == 2 else Vec3(v.y, v.z, v.x) if axis == 0 else Vec3(v.z, v.x, v.y)
+
+
+@inlined
+def _face(rot: Mat3, half: Vec3, face: int) -> tuple[Mat3, Vec3]:
+    """Face 2 × axis + (1 if it is the positive one): a frame whose z is its normal, and the box's size in it."""
+    frame = cycled(rot, face >> 1)
+    return frame if face & 1 else Mat3(frame.x, -frame.y, -frame.z), _rolled(half, face >> 1)
+
+
+@inlined
+def _facing(direction: Vec3) -> int:
+    axis = largest_axis(abs(direction))
+    return 2 * axis + (direction[axis] > 0.0)
+
+
+@kernel
+def sphere_on_point(touch: Touch, centre: Vec3, radius: float, normal: Vec3, depth: float) -> None:
+    touch.frame, touch.origin, touch.depth = frame_along(normal), centre - normal * (radius - depth), depth
+    single_point(touch)
+
+
+@kernel
+def sphere_on_box(query: Query, touch: Touch, centre: Vec3, radius: float, box: Pose, half: Vec3) -> None:
+    local = to_local(box, centre)
+    excess = abs(local) - half
+    outside = highest(excess, ZERO)
+    distance, axis = norm(outside), largest_axis(excess)
+    touch.on_face = distance <= larger(excess[axis], 0.0)
+    if touch.on_face:
+        outside, distance = column(IDENTITY, axis), excess[axis]
+    sphere_on_point(touch, centre, radius, box.rot @ with_signs(unit(outside), local), radius - distance)
+    if not touch.on_face and not query.loaded:
+        travel = (-query.travel if touch.flipped else query.travel) @ box.rot
+        closing = highest(-travel * with_signs(ONES, local), ZERO)
+        touch.passes = largest(excess - closing) >= radius - query.graze
+
+
+@kernel
+def _lay_box(touch: Touch, rot: Mat3, position: Vec3, half: Vec3, face: int) -> None:
+    """Start a footprint with a face of a box whose pose is given in the contact's coordinates."""
+    frame, size = _face(rot, half, face)
+    centre, u, v = position + frame.z * size.z, frame.x * size.x, frame.y * size.y
+    touch.points[0], touch.points[1] = flat(centre + u + v), flat(centre + u - v)
+    touch.points[2], touch.points[3] = flat(centre - u - v), flat(centre - u + v)
+    touch.count, touch.field = 4, -height_field(frame.z, centre)
+
+
+@kernel
+def box_on_plane(query: Query, touch: Touch, box: Pose, half: Vec3, plane: Pose) -> None:
+    down = -(plane.rot.z @ box.rot)
+    height = dot(box.pos - plane.pos, plane.rot.z)
+    touch.depth = dot(abs(down), half) - height
+    if touch.depth >= -query.margin:
+        touch.frame, touch.origin = plane.rot, box.pos - plane.rot.z * height
+        _lay_box(touch, transpose(plane.rot) @ box.rot, Vec3(0.0, 0.0, height), half, _facing(down))
+
+
+@kernel
+def box_outline(outline: Outline, box: Pose, half: Vec3, face: int) -> None:
+    frame, size = _face(box.rot, half, face)
+    centre, u, v = box.pos + frame.z * size.z, frame.x * size.x, frame.y * size.y
+    outline.normal, outline.count = frame.z, 4
+    outline.points[0], outline.points[1] = centre + u + v, centre - u + v
+    outline.points[2], outline.points[3] = centre - u - v, centre + u - v
+
+
+@kernel
+def _face_contact(world: World, pushed: Pose, pushed_half: Vec3, base: Pose, base_half: Vec3, face: int) -> None:
+    touch = world.touch
+    frame, size = _face(base.rot, base_half, face)
+    touch.frame, touch.origin = frame, base.pos + frame.z * size.z
+    incident = _facing(-(frame.z @ pushed.rot))
+    _lay_box(touch, transpose(frame) @ pushed.rot, (pushed.pos - touch.origin) @ frame, pushed_half, incident)
+    touch.feature = 8 * face + incident
+    for side in range(4):
+        sign = 1.0 if side & 1 else -1.0
+        clip(touch, world.spare, Vec3(size.x, sign, 0.0) if side < 2 else Vec3(size.y, 0.0, sign), ON_LINE)
+
+
+@kernel
+def _best_edges(rot: Mat3, position: Vec3, half_a: Vec3, half_b: Vec3, beat: float) -> tuple[float, Vec3]:
+    """The axis across two edges that parts the boxes by more than `beat`. The first box is given in the second."""
+    sizes = Mat3(abs(rot.x), abs(rot.y), abs(rot.z))
+    best, axis = beat, ZERO
+    for edge in range(3):
+        along, size = cycled(rot, edge).z, cycled(sizes, edge)
+        half = _rolled(half_a, edge)
+        reach = _rolled(half_b, 0) * _rolled(size.z, 1) + _rolled(half_b, 1) * _rolled(size.z, 0)
+        apart = abs(cross(along, position)) - reach - size.x * half.y - size.y * half.x
+        square = ONES - along * along
+        if all_below(apart * abs(apart), square * (best * abs(best))):
+            continue
+        for other in range(3):
+            if square[other] > PARALLEL and apart[other] > best * math.sqrt(square[other]):
+                best = apart[other] / math.sqrt(square[other])
+                axis = unit(cross(column(IDENTITY, other), along))
+    return best, axis if dot(axis, position) >= 0.0 else -axis
+
+
+@kernel
+def _edge_contact(world: World, a: Pose, half_a: Vec3, b: Pose, half_b: Vec3, normal: Vec3) -> None:
+    """Each box shows the face at its edge that is nearer to the normal; the edges cross at a corner of the patch."""
+    touch, outlines = world.touch, world.outlines
+    box_outline(outlines[0], a, half_a, _facing(-(normal @ a.rot)))
+    box_outline(outlines[1], b, half_b, _facing(normal @ b.rot))
+    touch.frame, touch.origin = frame_along(normal), to_world(b, with_signs(half_b, normal @ b.rot))
+    overlay(touch, world.spare, outlines[0], outlines[1])
+
+
+@kernel
+def box_on_box(world: World, a: Pose, half_a: Vec3, b: Pose, half_b: Vec3) -> None:
+    """Separating axes, then the footprint of two faces."""
+    query, touch = world.query, world.touch
+    rot, position = transpose(b.rot) @ a.rot, to_local(b, a.pos)
+    sizes = Mat3(abs(rot.x), abs(rot.y), abs(rot.z))
+    from_a = -(position @ rot)
+    apart_a, apart_b = abs(from_a) - half_a - half_b @ sizes, abs(position) - half_b - sizes @ half_a
+    by_faces = larger(largest(apart_a), largest(apart_b))
+    touch.depth = -by_faces
+    if by_faces > query.margin:
+        return
+    by_edges, axis = _best_edges(rot, position, half_a, half_b, by_faces + 5.0 * FACE_BIAS + 0.02 * abs(by_faces))
+    if dot(axis, axis) > 0.0:
+        touch.depth = -by_edges
+        if by_edges > query.margin:
+            return
+        _edge_contact(world, a, half_a, b, half_b, b.rot @ axis)
+    elif largest(apart_a) > largest(apart_b) + FACE_BIAS:
+        side = largest_axis(apart_a)
+        touch.flipped = True
+        _face_contact(world, b, half_b, a, half_a, 2 * side + (from_a[side] > 0.0))
+    else:
+        side = largest_axis(apart_b)
+        _face_contact(world, a, half_a, b, half_b, 2 * side + (position[side] > 0.0))
+    touch.on_face = touch.count > 0
+    if is_thin(touch, 2.0 * query.graze):
+        clear_a = _clearance(apart_a, from_a, -(query.travel @ a.rot), touch.frame.z @ a.rot)
+        clear_b = _clearance(apart_b, position, query.travel @ b.rot, touch.frame.z @ b.rot)
+        touch.passes = larger(clear_a, clear_b) >= -query.graze
+
+
+@kernel
+def _clearance(apart: Vec3, other: Vec3, travel: Vec3, normal: Vec3) -> float:
+    """The most room, all through the tick, at a face of a box that is not the contact's own."""
+    clear, best = apart - highest(-travel * with_signs(ONES, other), ZERO), -HUGE
+    for axis in range(3):
+        if abs(normal[axis]) < 0.9:
+            best = larger(best, clear[axis])
+    return best
+
+
+@kernel
+def remember_boxes(contact: Contact, a: Pose, b: Pose, feature: int) -> None:
+    contact.feature = feature
+    contact.clipped_rotation, contact.clipped_position = transpose(b.rot) @ a.rot, to_local(b, a.pos)
+
+
+@inlined
+def follow_boxes(contact: Contact, a: Pose, half_a: Vec3, b: Pose, half_b: Vec3) -> bool:
+    """Move a contact with boxes that have barely moved against each other. Its depth stays exact."""
+    rot, old = transpose(b.rot) @ a.rot, contact.clipped_rotation
+    moved = abs(rot.x - old.x) * half_a.x + abs(rot.y - old.y) * half_a.y + abs(rot.z - old.z) * half_a.z
+    if not all_below(moved + abs(to_local(b, a.pos) - contact.clipped_position), ONES * UNMOVED):
+        return False
+    pushed, pushed_half, base, base_half = (b, half_b, a, half_a) if contact.flipped else (a, half_a, b, half_b)
+    frame, size = _face(base.rot, base_half, contact.feature >> 3)
+    origin = base.pos + frame.z * size.z + frame.x * contact.centre.y + frame.y * contact.centre.z
+    incident, pushed_size = _face(pushed.rot, pushed_half, contact.feature & 7)
+    contact.frame, contact.origin = frame, origin
+    contact.field = -height_field(incident.z @ frame, (pushed.pos + incident.z * pushed_size.z - origin) @ frame)
+    return True

@@ -1,0 +1,50 @@
+"""Looking ahead along a pair's travel, so that fast bodies neither tunnel nor hit what they would miss."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import ZERO, Pose
+from hapticsim.physics.base.vectors import dot
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.work import Query, Touch
+
+FAST = 0.2  # of the thinner piece's half width, travelled sideways in a tick
+ADVANCES = 6
+ARRIVED = 1e-6  # m
+
+
+@kernel
+def clear_touch(touch: Touch) -> None:
+    touch.count, touch.feature, touch.hollow = 0, NONE, 1.0
+    touch.flipped, touch.on_face, touch.passes, touch.exact = False, True, False, False
+
+
+@kernel
+def led(query: Query, pose: Pose) -> Pose:
+    return Pose(pose.rot, pose.pos + query.lead)
+
+
+@kernel
+def look_further(query: Query, touch: Touch, attempt: int, thickness: float) -> int:
+    """Conservative advancement. Given what attempt number `attempt` found, set the lead and number of the next.
+
+    NONE ends the search. A contact's plane reaches beyond its edges, so before it may stop a body that has not yet
+    arrived, the body is moved up to it. A slow body that does hit gets the contact at its true place after all,
+    because that conserves angular momentum exactly.
+    """
+    if attempt == ADVANCES or touch.passes or touch.depth < -query.margin:
+        return NONE
+    closing = dot(query.travel, touch.frame.z) * (1.0 if touch.flipped else -1.0)
+    gap, length = -touch.depth, dot(query.travel, query.travel)
+    fast = length - closing * closing > (FAST * thickness) ** 2
+    if attempt == 0 and (query.loaded or gap <= ARRIVED or closing <= gap or (touch.on_face and not fast)):
+        return NONE
+    done = dot(query.lead, query.travel) / length
+    if gap > ARRIVED and closing * (1.0 - done) <= gap:
+        touch.passes = True
+        return NONE
+    if gap > ARRIVED and attempt + 1 < ADVANCES:
+        query.lead += query.travel * (gap / closing)
+        return attempt + 1
+    if fast or touch.on_face:
+        return NONE
+    query.lead = ZERO
+    return ADVANCES

@@ -1,0 +1,1 @@
+"""Private. What is done to a world between ticks."""

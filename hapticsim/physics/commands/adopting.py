@@ -1,0 +1,111 @@
+"""Carrying the state of one world into an edited one.
+
+The mapping has two numbers for each body, then each joint, then each tool: its old index or NONE, and what to keep.
+"""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.memory import Rows
+from hapticsim.physics.bodies import place
+from hapticsim.physics.collision.broad import renew_ground
+from hapticsim.physics.commands.placing import settle, untie
+from hapticsim.physics.contact.pool import new_contact
+from hapticsim.physics.layout.jobs import KEEP_CONTACTS, KEEP_GAINS, KEEP_STATE, KEEP_TARGET
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.state import Pair
+from hapticsim.physics.layout.world import ServoInput, World
+
+
+@kernel
+def _entry(mapping: Rows[float], index: int) -> tuple[int, int]:
+    return int(mapping[2 * index]), int(mapping[2 * index + 1])
+
+
+@kernel
+def _adopt_bodies(world: World, old: World, mapping: Rows[float]) -> None:
+    for index in range(len(world.pose)):
+        was, keep = _entry(mapping, index)
+        if keep & KEEP_STATE:
+            before = old.motions[was]
+            shift = before.pose.rot @ (world.bodies[index].centre - old.bodies[was].centre)
+            place(world, index, before.pose.pos + shift, before.orientation)
+            world.motions[index].twist, world.motions[index].sink = before.twist, before.sink
+            world.applied[index], world.header[0].age = old.applied[was], old.header[0].age
+            pose = (old.servo[was] if keep & KEEP_TARGET else world.servo[index]).pose
+            gains = old.servo[was] if keep & KEEP_GAINS else world.servo[index]
+            world.servo[index] = ServoInput(pose, gains.linear, gains.angular)
+            if world.bodies[index].unbounded:
+                renew_ground(world, index)
+
+
+@kernel
+def _adopt_joints(world: World, old: World, mapping: Rows[float]) -> None:
+    for index in range(len(world.joints)):
+        was, keep = _entry(mapping, len(world.pose) + index)
+        if keep & KEEP_STATE:
+            at, old_at = world.joints[index].index, old.joints[was].index
+            world.joint_states[index], world.effort[at] = old.joint_states[was], old.effort[old_at]
+            if keep & KEEP_TARGET:
+                world.target[at], world.target_velocity[at] = old.target[old_at], old.target_velocity[old_at]
+            if keep & KEEP_GAINS:
+                world.gains[at] = old.gains[old_at]
+
+
+@kernel
+def _copy_contacts(world: World, pair: Pair, old: World, before: Pair, at: int) -> None:
+    pair.touching, pair.ignored, pair.visit = before.touching, before.ignored, 0
+    index = before.first
+    while index != NONE:
+        made = new_contact(world, pair)
+        if made == NONE:
+            return
+        contact, following = world.contacts[made], world.contacts[made].next
+        world.contacts[made] = old.contacts[index]
+        contact.next, contact.pair, contact.visit = following, at, NONE
+        contact.piece_a += world.bodies[pair.a].first_piece - old.bodies[before.a].first_piece
+        contact.piece_b += world.bodies[pair.b].first_piece - old.bodies[before.b].first_piece
+        index = old.contacts[index].next
+
+
+@kernel
+def _adopt_contacts(world: World, old: World, mapping: Rows[float]) -> None:
+    """The old pairs are listed by their first body in the old world's scratch."""
+    lists, bodies = old.integers, len(old.bodies)
+    for index in range(bodies):
+        lists[index] = NONE
+    for index in range(old.header[0].pairs):
+        lists[bodies + index], lists[old.pairs[index].a] = lists[old.pairs[index].a], index
+    for at in range(world.header[0].pairs):
+        pair = world.pairs[at]
+        (a, keep_a), (b, keep_b) = _entry(mapping, pair.a), _entry(mapping, pair.b)
+        index = lists[a] if keep_a & keep_b & KEEP_CONTACTS else NONE
+        while index != NONE and old.pairs[index].b != b:
+            index = lists[bodies + index]
+        if index != NONE:
+            _copy_contacts(world, pair, old, old.pairs[index], at)
+
+
+@kernel
+def _adopt_tools(world: World, old: World, mapping: Rows[float]) -> None:
+    for index in range(len(world.tools)):
+        was, keep = _entry(mapping, len(world.pose) + len(world.joints) + index)
+        untie(world, index)
+        if index < len(old.tools):
+            world.grip[index], world.buttons[index] = old.grip[index], old.buttons[index]
+        if keep & KEEP_STATE:
+            world.tool_states[index], world.hand_wrench[index] = old.tool_states[was], old.hand_wrench[was]
+            state, held = world.tool_states[index], old.tool_states[was].held
+            state.held = NONE
+            for body in range(len(world.pose) if held != NONE else 0):
+                other, kept = _entry(mapping, body)
+                state.held = body if other == held and kept & KEEP_STATE and world.bodies[body].moves else state.held
+
+
+@kernel
+def adopt(world: World, old: World, mapping: Rows[float]) -> None:
+    """`world` must be freshly reset. Everything in it is awake afterwards."""
+    world.header[0].tick = old.header[0].tick
+    _adopt_bodies(world, old, mapping)
+    _adopt_joints(world, old, mapping)
+    settle(world)
+    _adopt_contacts(world, old, mapping)
+    _adopt_tools(world, old, mapping)

@@ -1,0 +1,26 @@
+"""The stage for commands."""
+
+from hapticsim.physics.base.memory import numbers_at
+from hapticsim.physics.commands.adopting import adopt
+from hapticsim.physics.commands.placing import publish_all, reset, set_body, set_joint
+from hapticsim.physics.commands.reporting import digest, write_contacts
+from hapticsim.physics.layout.jobs import ADOPT, DIGEST, JOBS, RESET, SET_JOINT, SET_POSE, SET_VELOCITY, WRITE_FRAME
+from hapticsim.physics.layout.world import World, world_at
+
+
+def command(world: World, packed: int, address: int) -> int:
+    job, number = packed % JOBS, packed // JOBS
+    if job == DIGEST:
+        return digest(world)
+    if job == WRITE_FRAME:
+        return write_contacts(world, numbers_at(address, number))
+    if job == RESET:
+        reset(world)
+    elif job == SET_POSE or job == SET_VELOCITY:
+        set_body(world, number, job == SET_POSE)
+    elif job == SET_JOINT:
+        set_joint(world, number)
+    elif job == ADOPT:
+        adopt(world, world_at(address), world.mapping)
+    publish_all(world)
+    return 0

@@ -1,0 +1,95 @@
+"""Copies of the state for the stream and the log."""
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import ZERO, larger
+from hapticsim.physics.base.memory import Rows
+from hapticsim.physics.base.vectors import Vec3, native
+from hapticsim.physics.collision.polygons import CENTRE, clip, deepest
+from hapticsim.physics.contact.pool import normal_of
+from hapticsim.physics.contact.results import torque_about
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.state import MAX_POINTS, Contact, Pair
+from hapticsim.physics.layout.world import CONTACT_WORDS, World
+
+LONGEST_CONTACT = CONTACT_WORDS + 3 * (MAX_POINTS + 1)
+TOUCHING = 2e-5  # m: the reported polygon is the part of a patch that is this near, or pressed
+_PRIME, _LOW_63 = 0x1E3779B97F4A7C15, 2**63 - 1
+
+
+def _stirred(digest: int, value: float) -> int:
+    mixed = ((digest ^ int(np.float64(value).view(np.int64))) * _PRIME) & _LOW_63
+    return mixed ^ (mixed >> 29)
+
+
+def _emit_stirred(builder: ir.IRBuilder, digest: ir.Value, value: ir.Value) -> ir.Value:
+    word = digest.type
+    mixed = builder.and_(builder.mul(builder.xor(digest, builder.bitcast(value, word)), word(_PRIME)), word(_LOW_63))
+    return builder.xor(mixed, builder.lshr(mixed, word(29)))
+
+
+native(_stirred, types.int64, (types.int64, types.float64), _emit_stirred)
+
+
+@inlined
+def _stir(digest: int, v: Vec3) -> int:
+    return _stirred(_stirred(_stirred(digest, v.x), v.y), v.z)
+
+
+@kernel
+def digest(world: World) -> int:
+    """Four sums run side by side, since each step must wait for the last."""
+    a, b, c, d = 1, 2, 3, 4
+    for index in range(len(world.pose)):
+        motion = world.motions[index]
+        turn = motion.orientation
+        a, b = _stir(a, motion.pose.pos), _stirred(_stir(b, Vec3(turn.x, turn.y, turn.z)), turn.w)
+        c, d = _stir(c, motion.twist.linear), _stir(d, motion.twist.angular)
+    return _stirred(_stirred(_stirred(_stirred(a, 0.0) ^ b, 0.0) ^ c, 0.0) ^ d, 0.0)
+
+
+@kernel
+def _put(out: Rows[float], at: int, v: Vec3) -> int:
+    out[at], out[at + 1], out[at + 2] = v.x, v.y, v.z
+    return at + 3
+
+
+@kernel
+def _write_contact(world: World, pair: Pair, contact: Contact, out: Rows[float], at: int) -> int:
+    touch, depth = world.touch, deepest(contact.points, contact.count, contact.field)
+    touch.count = contact.count
+    for index in range(contact.count):
+        touch.points[index] = contact.points[index]
+    clip(touch, world.spare, contact.field + CENTRE * (TOUCHING + larger(-depth, 0.0)), 0.0)
+    out[at], out[at + 1], out[at + 2] = pair.a, pair.b, touch.count
+    out[at + 3], out[at + 4], out[at + 5] = contact.slipping, contact.load, larger(depth, 0.0)
+    point, end = ZERO, at + CONTACT_WORDS
+    for index in range(touch.count):
+        corner = contact.origin + contact.frame.x * touch.points[index].y + contact.frame.y * touch.points[index].z
+        point, end = point + corner / touch.count, _put(out, end, corner)
+    _put(out, _put(out, at + 6, point), normal_of(contact))
+    _put(out, _put(out, at + 12, contact.force), torque_about(contact, point))
+    return end
+
+
+@kernel
+def write_contacts(world: World, out: Rows[float]) -> int:
+    """The number of loaded contacts that did not fit, whether each body sleeps, and then the contacts that did."""
+    at, out[0] = 1, 0.0
+    for index in range(len(world.pose)):
+        out[at] = world.bodies[index].moves and not world.motions[index].awake
+        at += 1
+    for number in range(world.header[0].pairs):
+        pair = world.pairs[number]
+        index = pair.first
+        while index != NONE:
+            contact = world.contacts[index]
+            if contact.load > 0.0 and at + LONGEST_CONTACT > len(out):
+                out[0] += 1.0
+            elif contact.load > 0.0:
+                at = _write_contact(world, pair, contact, out, at)
+            index = contact.next
+    return at

@@ -1,0 +1,31 @@
+"""Touch, impact and release, for each pair of bodies."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.layout.state import Pair
+from hapticsim.physics.layout.world import IMPACT, RELEASE, Event, World, plain
+
+
+@kernel
+def emit(world: World, kind: int, pair: Pair) -> None:
+    """The ring overwrites its oldest event; whoever reads it can count what was lost."""
+    point, normal = plain(pair.point), plain(pair.normal)
+    impulse, lost = (pair.impulse, pair.energy_lost) if kind == IMPACT else (0.0, 0.0)
+    tick, a, b = float(world.header[0].tick + 1), float(pair.a), float(pair.b)
+    event = Event(tick, float(kind), a, b, point, normal, pair.impact_speed, impulse, lost)
+    world.events[world.events_written % len(world.events)] = event
+    world.events_written += 1
+
+
+@kernel
+def end_impact(world: World, pair: Pair) -> None:
+    if pair.impact_speed > 0.0:
+        emit(world, IMPACT, pair)
+        pair.impact_speed, pair.impulse, pair.energy_lost = 0.0, 0.0, 0.0
+
+
+@kernel
+def end_touch(world: World, pair: Pair) -> None:
+    end_impact(world, pair)
+    if pair.touching:
+        pair.touching = False
+        emit(world, RELEASE, pair)

@@ -1,0 +1,186 @@
+"""A contact's impulse as a function of the velocities at the end of the tick, and its derivative."""
+
+import math
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import (
+    IDENTITY,
+    NOTHING,
+    ZERO,
+    Mat3,
+    added,
+    larger,
+    norm,
+    outer,
+    scaled,
+    smaller,
+    velocity_at,
+)
+from hapticsim.physics.base.vectors import Vec3, Vec6, dot
+from hapticsim.physics.collision.polygons import CENTRE, deepest, spread
+from hapticsim.physics.contact.patch import pressed_moments, pressed_points
+from hapticsim.physics.contact.pool import normal_of
+from hapticsim.physics.layout.model import Mix
+from hapticsim.physics.layout.state import Contact
+from hapticsim.physics.layout.work import Slip, Term
+from hapticsim.physics.layout.world import World
+
+LEAST_STIFFNESS = 1e6  # N/m
+STIFFNESS_RATIO = 100.0  # k dt² / m
+HEAVY_STIFFNESS = 4e5  # N/m for each kilogram of the scene's heaviest body, which then sinks 25 µm ...
+HIGHEST_RATIO = 3000.0  # ... as far as the solver can follow
+DAMPING_TIME = 1e-3  # s
+SHEAR = 0.25  # friction's stiffness over the normal one
+PUSH_OUT = 0.05  # m/s: the fastest that an overlap is undone
+EASING = 0.2  # the share of a small overlap that is undone in a tick
+FLUSH = 1e-7  # m
+SLIDING = 1e-3  # m/s: surfaces that meet faster than this start with dynamic friction
+TILTS = Vec3(0.0, 1.0, 1.0)
+
+
+@inlined
+def contact_rates(term: Term, a: Vec6, b: Vec6) -> tuple[Vec3, Vec3]:
+    """The field of separating speed over the patch, and the slides and spin at its centre of pressure."""
+    linear = (velocity_at(a, term.arm_a) - velocity_at(b, term.arm_b)) @ term.frame
+    spin, centre = (a.angular - b.angular) @ term.frame, term.centre
+    slip = Vec3(linear.x - spin.z * centre.z, linear.y + spin.z * centre.y, spin.z * term.radius)
+    return Vec3(linear.z, -spin.y, spin.x), slip
+
+
+@inlined
+def contact_wrench(term: Term, normal: Vec3, slip: Vec3) -> tuple[Vec3, Vec3]:
+    """Force, and torque about the patch's origin, on the pushed body."""
+    spin = slip.z * term.radius + term.centre.y * slip.y - term.centre.z * slip.x
+    return term.frame @ Vec3(slip.x, slip.y, normal.x), term.frame @ Vec3(normal.z, -normal.y, spin)
+
+
+@inlined
+def press(term: Term, contact: Contact, rate: Vec3) -> None:
+    field = term.wanted - rate
+    pressed = pressed_points(contact, field)
+    term.pressed = pressed > 0
+    if pressed == contact.count:
+        term.hessian = scaled(contact.moments, term.gain)
+    elif pressed == 0:
+        term.hessian = NOTHING
+    else:
+        term.hessian = scaled(pressed_moments(contact, field)[0], term.gain)
+    term.impulse = term.hessian @ field
+
+
+@inlined
+def within(impulse: Vec3, limit: float) -> Vec3:
+    square = dot(impulse, impulse)
+    return impulse if square <= limit * limit else impulse * (limit / math.sqrt(square))
+
+
+@inlined
+def drag(slip: Slip, rate: Vec3, limit: float) -> Vec3:
+    return within(slip.rest - rate * slip.gain, limit)
+
+
+@inlined
+def slip_hessian(slip: Slip) -> Mat3:
+    """While it slips, the primal-dual form of Chan, Golub and Mulet (1999), which does not jump over sticking."""
+    raw = slip.rest - slip.rate * slip.gain
+    square = dot(raw, raw)
+    if slip.limit == 0.0:
+        return NOTHING
+    if square <= slip.limit * slip.limit:
+        return scaled(IDENTITY, slip.gain)
+    inverse = 1.0 / math.sqrt(square)
+    along, assumed = raw * (-0.5 * inverse), slip.linear / larger(slip.limit, norm(slip.linear))
+    softened = added(IDENTITY, added(outer(assumed, along), outer(along, assumed)))
+    return scaled(softened, slip.gain * slip.limit * inverse)
+
+
+@kernel
+def _soft_lag(mix: Mix, mass: float) -> float:
+    """The damping time of a soft contact: as given, or that which gives its restitution."""
+    if mix.damping >= 0.0:
+        return mix.damping / mix.stiffness
+    decay = -math.log(larger(mix.restitution, 1e-9))
+    return 2.0 * decay / math.sqrt(math.pi**2 + decay**2) * math.sqrt(mass / mix.stiffness)
+
+
+@inlined
+def _find_centre(term: Term, contact: Contact) -> None:
+    """Evaluate the normal force at the start of the tick; friction acts where that presses."""
+    field = term.wanted - term.rate
+    pressed = pressed_points(contact, field)
+    moments, term.radius, term.pressed = contact.moments, contact.spin_radius, True
+    if pressed == 0 and not (contact.fresh and abs(dot(abs(field), Vec3(1.0, 0.1, 0.1))) * term.lag < FLUSH):
+        moments, term.pressed = NOTHING, False
+    elif 0 < pressed < contact.count:
+        moments, area = pressed_moments(contact, field)
+        term.radius = spread(area) if area.x.x > 0.0 else 0.0
+    # Surfaces that start flush count as pressed, or a tower would need an iteration for each storey.
+    term.hessian = scaled(moments, term.gain)
+    term.impulse = term.hessian @ field if pressed else ZERO
+    term.centre = term.impulse / term.impulse.x if term.impulse.x > 1e-200 else CENTRE
+    if not term.pressed:
+        best, term.radius = dot(field, CENTRE), 0.0
+        for index in range(contact.count):
+            if dot(field, contact.points[index]) > best:
+                best, term.centre = dot(field, contact.points[index]), contact.points[index]
+
+
+@inlined
+def _start_slip(slip: Slip, rest: Vec3, rate: Vec3, gain: float, coefficient: float, load: float) -> None:
+    slip.rest, slip.rate, slip.gain, slip.coefficient, slip.limit = rest, rate, gain, coefficient, coefficient * load
+    slip.linear, slip.impulse = rest, drag(slip, rate, slip.limit)
+
+
+@kernel
+def _start_normal(world: World, term: Term, contact: Contact, mix: Mix) -> float:
+    """Set what the springs want. Returns the stiffness of a hard contact between these bodies."""
+    dt, mass = world.dt, 1.0 / (1.0 / world.bodies[term.a].heft + 1.0 / world.bodies[term.b].heft)
+    per_step = mass / (dt * dt)
+    heavy = smaller(HEAVY_STIFFNESS * world.heaviest, HIGHEST_RATIO * per_step)
+    hard = larger(larger(LEAST_STIFFNESS, STIFFNESS_RATIO * per_step), heavy)
+    field = contact.field + CENTRE * dot(contact.lead, normal_of(contact))
+    depth = deepest(contact.points, contact.count, field)
+    stiffness, lag = mix.stiffness if contact.soft else hard, dt
+    if depth > 0.0:  # the damper does not reach across a gap
+        excess = depth - contact.elastic
+        if contact.soft:
+            lag += _soft_lag(mix, mass)
+            allowed = contact.elastic + PUSH_OUT * dt
+        else:
+            lag += larger(DAMPING_TIME, mix.damping / hard)
+            allowed = larger(contact.elastic, smaller(contact.elastic + EASING * excess, PUSH_OUT * lag))
+        field -= CENTRE * larger(depth - allowed, 0.0)
+    term.depth, term.lag, term.gain, term.wanted = depth, lag, dt * stiffness * lag, field / lag
+    return hard
+
+
+@kernel
+def start_term(world: World, term: Term, index: int) -> None:
+    contact = world.contacts[index]
+    pair, dt = world.pairs[contact.pair], world.dt
+    a, b = (pair.b, pair.a) if contact.flipped else (pair.a, pair.b)
+    first, second, mix = world.bodies[a], world.bodies[b], pair.mix
+    term.a, term.b, term.contact, term.frame = a, b, index, contact.frame
+    term.lightness, term.gyration = larger(first.lightness, second.lightness), smaller(first.gyration, second.gyration)
+    shear = SHEAR * _start_normal(world, term, contact, mix) * dt * dt
+    # Across a gap, friction acts at the surface of the pushed body: a ball's lever is its radius.
+    origin = contact.origin + contact.frame.z * larger(-deepest(contact.points, contact.count, contact.field), 0.0)
+    term.arm_a = origin - world.motions[a].pose.pos - (ZERO if contact.flipped else contact.lead)
+    term.arm_b = origin - world.motions[b].pose.pos - (contact.lead if contact.flipped else ZERO)
+    term.centre, term.radius = CENTRE, 1.0
+    term.rate, sliding = contact_rates(term, world.motions[a].twist, world.motions[b].twist)
+    _find_centre(term, contact)
+    centre, spin = term.centre, sliding.z
+    sliding = Vec3(sliding.x - spin * centre.z, sliding.y + spin * centre.y, spin * term.radius)
+    term.linear, term.approach = term.impulse, -dot(term.rate, centre)
+    slipping = contact.slipping
+    if contact.load == 0.0:
+        slipping = norm(sliding) > larger(SLIDING, mix.static_friction * term.approach)
+    sign = -dt if contact.flipped else dt
+    held, turn = (contact.held @ term.frame) * sign, (contact.held_turn @ term.frame) * sign
+    friction = mix.dynamic_friction if slipping else mix.static_friction
+    _start_slip(term.slip, Vec3(held.x, held.y, turn.z), sliding, shear, friction, contact.load * dt)
+    term.rolls = mix.rolling_resistance > 0.0
+    if term.rolls:
+        rolling, resistance = term.rate * TILTS * term.gyration, mix.rolling_resistance / term.gyration
+        _start_slip(term.roll, Vec3(0.0, -turn.y, turn.x), rolling, shear, resistance, contact.load * dt)

@@ -1,0 +1,86 @@
+"""Contacts live in a pool and stay in their row, so that friction remembers and sleeping costs nothing."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import ZERO
+from hapticsim.physics.base.vectors import Vec3, dot
+from hapticsim.physics.contact.patch import shape_patch
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.state import CONTACTS_FULL, Contact, Pair
+from hapticsim.physics.layout.work import Touch
+from hapticsim.physics.layout.world import World, fail
+
+SAME_NORMAL = 0.7  # cosine; a patch that turns further in a tick is a new one
+
+
+@kernel
+def normal_of(contact: Contact) -> Vec3:
+    """The direction in which it pushes its pair's first body."""
+    return -contact.frame.z if contact.flipped else contact.frame.z
+
+
+@kernel
+def new_contact(world: World, pair: Pair) -> int:
+    header = world.header[0]
+    index = header.free_contact
+    if index != NONE:
+        header.free_contact = world.contacts[index].next
+    elif header.contacts < len(world.contacts):
+        index = header.contacts
+        header.contacts += 1
+    else:
+        fail(world, CONTACTS_FULL, pair.a)
+        return NONE
+    contact = world.contacts[index]
+    contact.next, pair.first = pair.first, index
+    contact.fresh, contact.slipping, contact.load, contact.elastic = True, False, 0.0, 0.0
+    contact.held, contact.held_turn, contact.force, contact.torque = ZERO, ZERO, ZERO, ZERO
+    return index
+
+
+@kernel
+def mark_live(world: World, index: int) -> None:
+    contact = world.contacts[index]
+    contact.visit, contact.pair = world.header[0].visit, world.query.pair
+    world.live[world.live_count] = index
+    world.live_count += 1
+
+
+@kernel
+def keep(world: World, touch: Touch, soft: bool) -> int:
+    """Store a footprint of the queried pieces in the contact that it continues, or in a new one."""
+    query = world.query
+    pair = world.pairs[query.pair]
+    normal = -touch.frame.z if touch.flipped else touch.frame.z
+    found, best, index = NONE, SAME_NORMAL, pair.first
+    while index != NONE:
+        old = world.contacts[index]
+        same = old.piece_a == query.piece_a and old.piece_b == query.piece_b and old.soft == soft
+        if same and old.visit != world.header[0].visit and dot(normal_of(old), normal) > best:
+            found, best = index, dot(normal_of(old), normal)
+        index = old.next
+    if found == NONE:
+        found = new_contact(world, pair)
+    if found != NONE:
+        contact = world.contacts[found]
+        contact.piece_a, contact.piece_b, contact.soft = query.piece_a, query.piece_b, soft
+        contact.flipped, contact.feature, contact.lead = touch.flipped, NONE, query.lead
+        shape_patch(contact, touch, soft and touch.exact)
+        mark_live(world, found)
+    return found
+
+
+@kernel
+def drop_unseen(world: World, pair: Pair) -> None:
+    header, previous, index = world.header[0], NONE, pair.first
+    while index != NONE:
+        contact = world.contacts[index]
+        following = contact.next
+        if contact.visit == header.visit:
+            previous = index
+        else:
+            if previous == NONE:
+                pair.first = following
+            else:
+                world.contacts[previous].next = following
+            contact.next, header.free_contact = header.free_contact, index
+        index = following

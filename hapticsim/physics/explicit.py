@@ -1,0 +1,146 @@
+"""Explicit Euler and the classical Runge-Kutta method, for islands in smooth motion.
+
+Neither can be stable with a contact, a limit, dry friction, a loop or a coupling, all of which are far too stiff. An
+island in which one of those acts takes the semi-implicit step for that tick.
+"""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import STILL, ZERO, Quat, compose, normalised
+from hapticsim.physics.base.vectors import Vec3, Vec6
+from hapticsim.physics.bodies import place, publish, surface_speed
+from hapticsim.physics.contact.results import is_loaded
+from hapticsim.physics.forces import find_velocities
+from hapticsim.physics.layout.jobs import CHOOSE, PLACE_LINKS
+from hapticsim.physics.layout.model import BALL, EULER, NONE
+from hapticsim.physics.layout.work import Island
+from hapticsim.physics.layout.world import JOINTS, World, run
+
+SAVED_FOR_EACH_BODY = 6
+Coordinates = tuple[Vec6, Vec6, Vec6]  # (position, the quaternion's vector), (its scalar, ...), and the velocity
+
+
+@kernel
+def _is_smooth(world: World, island: Island) -> bool:
+    index = island.term
+    while index != NONE:
+        if is_loaded(world.terms[index]):
+            return False
+        index = world.terms[index].next
+    index = island.row
+    while index != NONE:
+        row = world.rows[index]
+        idle_limit = row.low * row.high == 0.0 and row.applied == 0.0
+        if not (row.drives or idle_limit):
+            return False
+        index = row.next
+    for rank in range(island.first, island.first + island.count):
+        joint = world.bodies[world.order[rank]].joint
+        if joint != NONE and world.joint_work[joint].stiff:
+            return False
+    return not island.bounces
+
+
+@kernel
+def _packed(position: Vec3, turn: Quat, velocity: Vec6) -> Coordinates:
+    return Vec6(position, Vec3(turn.x, turn.y, turn.z)), Vec6(Vec3(turn.w, 0.0, 0.0), ZERO), velocity
+
+
+@kernel
+def _read(world: World, index: int) -> Coordinates:
+    motion, joint = world.motions[index], world.bodies[index].joint
+    if joint == NONE:
+        return _packed(motion.pose.pos, motion.orientation, motion.twist)
+    return _packed(ZERO, world.joint_states[joint].position, Vec6(ZERO, world.joint_states[joint].rate))
+
+
+@kernel
+def _derivative(world: World, index: int) -> Coordinates:
+    motion, node, joint = world.motions[index], world.nodes[index], world.bodies[index].joint
+    if joint == NONE:
+        spin = motion.twist.angular * 0.5
+        turning = compose(Quat(0.0, spin.x, spin.y, spin.z), motion.orientation)
+        return _packed(motion.twist.linear, turning, (node.solved - node.start) / world.dt)
+    state = world.joint_states[joint]
+    turning = Quat(state.rate.x, 0.0, 0.0, 0.0)
+    if world.joints[joint].kind == BALL:
+        turning = compose(Quat(0.0, 0.5 * state.rate.x, 0.5 * state.rate.y, 0.5 * state.rate.z), state.position)
+    return _packed(ZERO, turning, Vec6(ZERO, world.joint_work[joint].change / world.dt))
+
+
+@kernel
+def _write(world: World, index: int, first: Vec6, second: Vec6, velocity: Vec6) -> None:
+    joint, turn = world.bodies[index].joint, Quat(second[0], first[3], first[4], first[5])
+    if joint == NONE:
+        place(world, index, first.linear, normalised(turn))
+        world.motions[index].twist = velocity
+    else:
+        world.joint_states[joint].position = normalised(turn) if world.joints[joint].kind == BALL else turn
+        world.joint_states[joint].rate = velocity.angular
+
+
+@kernel
+def _narrow_to_chosen(world: World) -> None:
+    count = 0
+    for number in range(world.awake_count):
+        index = world.awake[number]
+        node = world.nodes[index]
+        node.active, node.explicit = node.explicit and world.motions[index].awake, False
+        if node.active:
+            world.awake[count], at = index, SAVED_FOR_EACH_BODY * count
+            world.saved[at], world.saved[at + 1], world.saved[at + 2] = _read(world, index)
+            world.saved[at + 3], world.saved[at + 4], world.saved[at + 5] = STILL, STILL, STILL
+            count += 1
+    world.awake_count, world.live_count, world.instant = count, 0, True
+
+
+@kernel
+def _take_stage(world: World, weight: float, ahead: float, last: bool) -> None:
+    """Add this stage's slopes to their sum; then go `ahead` along them or, after the last stage, along the sum."""
+    saved = world.saved
+    for number in range(world.awake_count):
+        index, at = world.awake[number], SAVED_FOR_EACH_BODY * number
+        a, b, c = _derivative(world, index)
+        saved[at + 3] += a * weight
+        saved[at + 4] += b * weight
+        saved[at + 5] += c * weight
+        if last:
+            a, b, c = saved[at + 3], saved[at + 4], saved[at + 5]
+        _write(world, index, saved[at] + a * ahead, saved[at + 1] + b * ahead, saved[at + 2] + c * ahead)
+    if len(world.joints) > 0:
+        run(world, JOINTS, PLACE_LINKS, 0)
+
+
+@kernel
+def _integrate(world: World) -> None:
+    dt, stages = world.dt, 1 if world.integrator == EULER else 4
+    start = world.header[0].age * dt
+    world.time = start
+    for stage in range(stages):
+        find_velocities(world, False)
+        ahead = dt if stage >= min(2, stages - 1) else 0.5 * dt
+        weight = 1.0 if stages == 1 else 1.0 / 3.0 if 0 < stage < 3 else 1.0 / 6.0
+        _take_stage(world, weight, ahead, stage == stages - 1)
+        world.time = start + ahead
+    for number in range(world.awake_count):
+        index = world.awake[number]
+        body, motion = world.bodies[index], world.motions[index]
+        motion.moved += dt * surface_speed(body, motion.twist - world.nodes[index].drift)
+        publish(world, index)
+        if body.joint != NONE and world.joints[body.joint].kind != BALL:
+            at = world.joints[body.joint].index
+            world.target[at] = Quat(world.target[at].w + world.target_velocity[at] * dt, 0.0, 0.0, 0.0)
+
+
+def run_explicit(world: World, job: int, _: int) -> int:
+    """CHOOSE marks the smooth islands. INTEGRATE moves them, after the others have moved."""
+    if job == CHOOSE:
+        for number in range(world.island_count):
+            island = world.islands[number]
+            smooth = _is_smooth(world, island)
+            for rank in range(island.first, island.first + island.count):
+                world.nodes[world.order[rank]].explicit = smooth
+    else:
+        _narrow_to_chosen(world)
+        if world.awake_count > 0:
+            _integrate(world)
+    return 0

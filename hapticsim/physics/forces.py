@@ -1,0 +1,78 @@
+"""The start of a tick: who is awake, and the forces that do not depend on its outcome."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import STILL, ZERO, power
+from hapticsim.physics.base.vectors import Vec6, cross
+from hapticsim.physics.bodies import SKIN, list_awake, wake
+from hapticsim.physics.layout.jobs import COUPLE, FIND_VELOCITIES, PREPARE_JOINTS
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.world import JOINTS, SOLVE, TOOLS, World, run, vector
+
+
+@kernel
+def applied_wrench(world: World, index: int) -> Vec6:
+    return Vec6(vector(world.applied[index].linear), vector(world.applied[index].angular))
+
+
+@kernel
+def list_bodies(world: World) -> None:
+    world.awake_count = 0
+    for index in range(len(world.bodies)):
+        node = world.nodes[index]
+        node.refitted, node.explicit, node.sink = False, False, 0.0
+        if world.motions[index].awake:
+            list_awake(world, index)
+        else:
+            node.active, node.reach = False, SKIN
+            if not world.bodies[index].moves:
+                node.start, node.solved, node.step, node.drift = STILL, STILL, STILL, STILL
+
+
+@kernel
+def wake_driven(world: World) -> None:
+    """Whatever a force, a motor or a servo acts on is awake, and stays so."""
+    for index in range(len(world.applied)):
+        wrench = applied_wrench(world, index)
+        if power(wrench, wrench) != 0.0:
+            _drive(world, index)
+    for index in range(len(world.joints)):
+        joint = world.joints[index]
+        effort, gains = world.effort[joint.index], world.gains[joint.index]
+        if abs(effort.x) + abs(effort.y) + abs(effort.z) + gains.kp + gains.kd + joint.feedbacks != 0.0:
+            _drive(world, joint.child)
+    for index in range(len(world.servos)):
+        _drive(world, world.servos[index].body)
+    for index in range(len(world.tools)):
+        _drive(world, world.tools[index].body)
+
+
+@kernel
+def _drive(world: World, index: int) -> None:
+    wake(world, index)
+    world.nodes[index].restless = True
+
+
+@kernel
+def _push_bodies(world: World) -> None:
+    for number in range(world.awake_count):
+        index = world.awake[number]
+        node, body, motion = world.nodes[index], world.bodies[index], world.motions[index]
+        weightless = body.tool != NONE and not world.tools[body.tool].feel_weight
+        twist, turning = motion.twist, ZERO
+        if (body.jointed or world.instant) and not body.isotropic:  # a free body's is part of `tumble`
+            turning = cross(motion.inertia @ twist.angular, twist.angular)
+        weight = ZERO if weightless else world.gravity * body.mass
+        node.push = (applied_wrench(world, index) + Vec6(weight, turning)) * world.dt
+        node.start, node.solved, node.loaded = twist, twist, False
+
+
+@kernel
+def find_velocities(world: World, with_springs: bool) -> None:
+    """Of the awake bodies at the end of the tick, given the live contacts."""
+    world.row_count = 0
+    _push_bodies(world)
+    if len(world.joints) > 0:
+        run(world, JOINTS, PREPARE_JOINTS, 0)
+    if with_springs and len(world.tools) + len(world.servos) > 0:
+        run(world, TOOLS, COUPLE, 0)
+    run(world, SOLVE, FIND_VELOCITIES, 0)

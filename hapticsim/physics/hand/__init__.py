@@ -1,0 +1,1 @@
+"""Private. Springs that pull bodies to poses: the coupling to the grip, grabbing, and servos."""

@@ -1,0 +1,164 @@
+"""The spring and damper between a grip and its tool.
+
+A tool's contacts are always hard, so it never passes through a thin wall. A soft material is rendered by softening
+the coupling along the contact's normal. What the hand feels then depends on neither the tool's mass nor its shape,
+nor on how many patches it touches.
+"""
+
+import math
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import (
+    HUGE,
+    IDENTITY,
+    NOTHING,
+    STILL,
+    ZERO,
+    Mat3,
+    added,
+    column,
+    compose,
+    conjugate,
+    frame_along,
+    inverse,
+    larger,
+    norm,
+    outer,
+    rotation_of,
+    scaled,
+    smaller,
+    unit,
+    wrench_from,
+)
+from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
+from hapticsim.physics.bodies import frame_position
+from hapticsim.physics.contact.pool import normal_of
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.state import Contact
+from hapticsim.physics.layout.world import Feel, World, plain, spatial
+from hapticsim.physics.solver.rows import new_row, pull, twist, wrench_on
+
+SOFTENING = 20.0  # N/s, plus this many times the force a second: the fastest that a change of material is felt
+UNLOADED = 1e-6  # N: the weight of a contact that is only near
+
+
+@kernel
+def side_of_tool(world: World, contact: Contact, index: int) -> float:
+    """1 if the tool is the contact's first body, -1 if it is the second, else 0."""
+    pair = world.pairs[contact.pair]
+    return 1.0 if world.bodies[pair.a].tool == index else -1.0 if world.bodies[pair.b].tool == index else 0.0
+
+
+@kernel
+def _contact_axes(world: World, index: int) -> Mat3:
+    """The strongest normal, the direction in which the others differ most from it, and the third."""
+    first, second = ZERO, ZERO
+    for attempt in range(2):
+        best = 0.0
+        for number in range(world.live_count):
+            contact = world.contacts[world.live[number]]
+            normal = contact.frame.z - first * (dot(contact.frame.z, first) * attempt)
+            weight = (contact.load + UNLOADED) * (dot(normal, normal) - 1e-6)
+            if weight > best and side_of_tool(world, contact, index) != 0.0:
+                best = weight
+                first, second = (first, unit(normal)) if attempt else (normal, second)
+    if dot(first, first) == 0.0:
+        return NOTHING
+    second = second if dot(second, second) > 0.0 else frame_along(first).x
+    return Mat3(first, second, cross(first, second))
+
+
+@kernel
+def _touched_materials(world: World, index: int) -> tuple[Mat3, Mat3]:
+    """The coupling's compliance and extra damping: along each axis, the mean over the contacts that face it."""
+    own, axes = 1.0 / world.tools[index].stiffness, _contact_axes(world, index)
+    weights, extra, damping = ZERO, ZERO, ZERO
+    for number in range(world.live_count):
+        contact = world.contacts[world.live[number]]
+        if side_of_tool(world, contact, index) != 0.0:
+            pair, facing = world.pairs[contact.pair], contact.frame.z @ axes
+            weight = facing * facing * (contact.load + UNLOADED)
+            weights += weight
+            extra += weight * (larger(1.0 / pair.felt_stiffness - own, 0.0) if pair.felt_stiffness > 0.0 else 0.0)
+            damping += weight * (pair.felt_damping if contact.load > 0.0 else 0.0)
+    compliance, viscosity = scaled(IDENTITY, own), NOTHING
+    for number in range(3):
+        axis = column(axes, number)
+        share = 1.0 / (weights[number] + (0.01 * weights.x if number else 0.0) + 1e-300)
+        compliance = added(compliance, outer(axis * (extra[number] * share), axis))
+        viscosity = added(viscosity, outer(axis * (damping[number] * share), axis))
+    return compliance, viscosity
+
+
+@kernel
+def _soften(world: World, index: int, stretch: Vec3) -> None:
+    """A first touch is felt at once, since the force is still nil. Under load the change is spread out."""
+    state = world.tool_states[index]
+    compliance, state.viscosity = _touched_materials(world, index)
+    force = inverse(state.compliance) @ stretch
+    jump = norm(inverse(compliance) @ stretch - force)
+    share = smaller(1.0, SOFTENING * (1.0 + norm(force)) * world.dt / (jump + 1e-300))
+    state.compliance = inverse(
+        added(scaled(inverse(compliance), share), scaled(inverse(state.compliance), 1.0 - share))
+    )
+
+
+@kernel
+def couple(world: World, index: int) -> None:
+    """Six implicit rows. Forces are the same in the scene and at the grip; lengths differ by the scale."""
+    tool, state, dt = world.tools[index], world.tool_states[index], world.dt
+    motion, wanted = world.motions[tool.body], world.grip_twists[index]
+    origin = frame_position(world.bodies[tool.body], motion)
+    _soften(world, index, (state.position - origin) / tool.scale)
+    spring = scaled(inverse(state.compliance), 1.0 / tool.scale)
+    damper = added(scaled(spring, tool.damping / tool.stiffness), scaled(state.viscosity, 1.0 / tool.scale))
+    rest = (spring @ (state.position - origin) + damper @ wanted.linear) * dt
+    gain = added(scaled(spring, dt * dt), scaled(damper, dt))
+    world.tool_rows[index] = world.row_count
+    for number in range(3):  # the columns of the gain's Cholesky factor are three independent rows
+        direction = column(gain, number) / math.sqrt(column(gain, number)[number])
+        part = rest[number] / direction[number]
+        pull(world, new_row(world, part, 1.0, HUGE, 0.0), tool.body, origin, direction)
+        gain, rest = added(gain, outer(-direction, direction)), rest - direction * part
+    turn = rotation_of(compose(state.orientation, conjugate(motion.orientation)))
+    rest = (turn * tool.angular_stiffness + wanted.angular * tool.angular_damping) * (dt * tool.scale)
+    turning = dt * (dt * tool.angular_stiffness + tool.angular_damping) * tool.scale
+    for number in range(3):
+        twist(world, new_row(world, rest[number], turning, HUGE, 0.0), tool.body, column(IDENTITY, number))
+
+
+@kernel
+def _describe_touch(world: World, index: int) -> Feel:
+    patches, strongest, load, impact = 0, NONE, 0.0, 0.0
+    for number in range(world.live_count):
+        contact = world.contacts[world.live[number]]
+        if contact.load > 0.0 and side_of_tool(world, contact, index) != 0.0:
+            patches += 1
+            strongest, load = (number, contact.load) if contact.load > load else (strongest, load)
+            pair = world.pairs[contact.pair]
+            impact = larger(impact, pair.impact_speed if world.terms[number].approach == pair.impact_speed else 0.0)
+    if strongest == NONE:
+        return Feel(0.0, -1.0, -1.0, plain(ZERO), 0.0, plain(ZERO), 0.0, 0.0)
+    term, contact = world.terms[strongest], world.contacts[world.live[strongest]]
+    side, pair = side_of_tool(world, contact, index), world.pairs[contact.pair]
+    other, normal = pair.b if side > 0.0 else pair.a, normal_of(contact) * side
+    sliding = (term.frame.x * term.slip.rate.x + term.frame.y * term.slip.rate.y) * (-1.0 if term.a == other else 1.0)
+    tool = world.tools[index]
+    depth = dot(
+        frame_position(world.bodies[tool.body], world.motions[tool.body]) - world.tool_states[index].position, normal
+    )
+    material = float(world.bodies[other].material)
+    return Feel(float(patches), material, float(other), plain(normal), load, plain(sliding), impact, larger(depth, 0.0))
+
+
+@kernel
+def feel(world: World, index: int) -> None:
+    tool, state = world.tools[index], world.tool_states[index]
+    world.hand_wrench[index], world.held[index] = spatial(STILL), state.held
+    if world.header[0].fault:
+        return
+    arm = world.motions[tool.body].pose.rot @ world.bodies[tool.body].centre
+    wrench = wrench_from(wrench_on(world, world.tool_rows[index], 6, tool.body), arm) * -state.presence
+    if state.presence > 0.0:
+        world.hand_wrench[index] = spatial(Vec6(wrench.linear, wrench.angular * (int(tool.turns) / tool.scale)))
+    world.feel[index] = _describe_touch(world, index)

@@ -1,0 +1,65 @@
+"""Where the grip is in the scene: scale, clutch, and the glide that follows being tied to the tool."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import (
+    STILL,
+    UNTURNED,
+    clamp,
+    compose,
+    conjugate,
+    larger,
+    normalised,
+    rotation_of,
+    turn_by,
+)
+from hapticsim.physics.base.vectors import Vec6
+from hapticsim.physics.bodies import frame_position
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB, Placement, World, plain, vector
+
+GLIDE_TIME = 0.8  # s
+FADE_TIME = 0.15  # s, of the force on the hand under the clutch
+GRAB_REACH = 3e-3  # m at the grip
+
+
+@kernel
+def faded(presence: float, buttons: int, dt: float) -> float:
+    if not buttons & ATTACHED:
+        return 0.0
+    return clamp(presence + (-dt if buttons & CLUTCH else dt) / FADE_TIME, 0.0, 1.0)
+
+
+@kernel
+def follow_grip(world: World, index: int) -> None:
+    """Set the pose that the coupling pulls to, and leave its twist in `grip_twists`."""
+    tool, state, grip, buttons = world.tools[index], world.tool_states[index], world.grip[index], world.buttons[index]
+    body, motion = world.bodies[tool.body], world.motions[tool.body]
+    attached = buttons & ATTACHED != 0
+    turn = normalised(grip.pose.orientation) if tool.turns else UNTURNED
+    position = tool.home_position + vector(grip.pose.position) * tool.scale + state.clutch_offset
+    state.presence = faded(state.presence, buttons, world.dt)
+    if attached != state.attached:
+        state.position, state.orientation = frame_position(body, motion), motion.orientation
+        state.attached, state.presence = attached, 0.0
+        if attached:
+            state.glide, state.glide_offset = 1.0, state.position - position
+            state.glide_turn = rotation_of(compose(state.orientation, conjugate(compose(turn, state.clutch_turn))))
+    world.grip_twists[index] = STILL
+    if attached:
+        glide = state.glide
+        share, pace = glide * glide * (3.0 - 2.0 * glide), -6.0 * glide * (1.0 - glide) / GLIDE_TIME
+        position += state.glide_offset * share
+        turn = compose(turn_by(state.glide_turn * share), turn)
+        if buttons & CLUTCH:
+            state.clutch_offset += state.position - position
+            state.clutch_turn = normalised(compose(conjugate(turn), state.orientation))
+        else:
+            state.position, state.orientation = position, compose(turn, state.clutch_turn)
+            state.glide = larger(glide - world.dt / GLIDE_TIME, 0.0)
+            twist = Vec6(vector(grip.twist.linear) * tool.scale, vector(grip.twist.angular) * int(tool.turns))
+            world.grip_twists[index] = twist + Vec6(state.glide_offset, state.glide_turn) * pace
+    world.grip_world[index] = Placement(plain(state.position), state.orientation)
+    if not buttons & GRAB:
+        state.held = NONE
+    elif state.held == NONE:
+        world.nodes[tool.body].reach += GRAB_REACH * tool.scale

@@ -1,0 +1,99 @@
+"""Grabbing a body with a tool, and the servo that pulls a body to a pose."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import (
+    HUGE,
+    IDENTITY,
+    column,
+    compose,
+    conjugate,
+    frame_along,
+    norm,
+    normalised,
+    rotation_of,
+    smaller,
+    to_local,
+    to_world,
+    unit,
+    velocity_at,
+)
+from hapticsim.physics.base.vectors import Vec3, dot
+from hapticsim.physics.bodies import frame_position
+from hapticsim.physics.collision.polygons import deepest
+from hapticsim.physics.hand.coupling import side_of_tool
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.world import GRAB, Pd, World, vector
+from hapticsim.physics.solver.rows import lock_row, new_row, pull, twist
+
+HOLD_RATIO = 100.0  # k dt² / m
+HOLD_STIFFNESS = 1e6  # N/m, at least
+HOLD_SPEED, HOLD_SPIN = 0.25, 2.5  # m/s and rad/s
+
+
+@kernel
+def _grab_nearest(world: World, index: int) -> None:
+    state, nearest, held = world.tool_states[index], -HUGE, NONE
+    for number in range(world.live_count):
+        contact = world.contacts[world.live[number]]
+        side, pair = side_of_tool(world, contact, index), world.pairs[contact.pair]
+        other, depth = pair.b if side > 0.0 else pair.a, deepest(contact.points, contact.count, contact.field)
+        if side != 0.0 and world.bodies[other].moves and world.bodies[other].tool == NONE and depth > nearest:
+            nearest, held = depth, other
+    if held != NONE:
+        tool, motion = world.motions[world.tools[index].body], world.motions[held]
+        state.held, state.held_position = held, to_local(tool.pose, motion.pose.pos)
+        state.held_orientation = compose(conjugate(tool.orientation), motion.orientation)
+
+
+@kernel
+def hold(world: World, index: int) -> None:
+    """The body is tied to the tool just as they are, so grabbing moves nothing."""
+    state, body = world.tool_states[index], world.tools[index].body
+    if state.held == NONE and world.buttons[index] & GRAB:
+        _grab_nearest(world, index)
+    if state.held == NONE:
+        return
+    tool, motion, held = world.motions[body], world.motions[state.held], world.bodies[state.held]
+    apart = motion.pose.pos - to_world(tool.pose, state.held_position)
+    turn = rotation_of(compose(motion.orientation, conjugate(compose(tool.orientation, state.held_orientation))))
+    stiffness = HOLD_STIFFNESS + HOLD_RATIO * held.heft / world.dt**2
+    lever = dot(state.held_position, state.held_position) + held.swing**2 + held.gyration**2
+    for number in range(3):
+        axis = column(IDENTITY, number)
+        row = lock_row(world, apart[number], stiffness, HOLD_SPEED)
+        pull(world, row, state.held, motion.pose.pos, axis)
+        pull(world, row, body, motion.pose.pos, -axis)
+        row = lock_row(world, turn[number], stiffness * lever, HOLD_SPIN)
+        twist(world, row, state.held, axis)
+        twist(world, row, body, -axis)
+
+
+@kernel
+def _pull_to(world: World, body: int, error: Vec3, gains: Pd, most: float, angular: bool) -> None:
+    """Three rows, the first along the force, so that the limit is on its size."""
+    dt, motion, lightness = world.dt, world.motions[body], world.bodies[body].lightness
+    origin = frame_position(world.bodies[body], motion)
+    rate = motion.twist.angular if angular else velocity_at(motion.twist, origin - motion.pose.pos)
+    rest, gain = error * (dt * gains.kp), dt * (gains.kd + dt * gains.kp)
+    if world.instant:
+        rest, gain = rest - rate * (dt * gains.kd), 0.0
+    wanted = rest - rate * gain
+    frame, sideways = frame_along(unit(wanted)), smaller(1.0, dt * most / (norm(wanted) + 1e-300))
+    for number in range(3):
+        axis, share = column(frame, number), 1.0 if number == 2 else sideways
+        row = new_row(world, dot(rest, axis) * share, gain * share, dt * most, lightness)
+        if angular:
+            row.lightness /= world.bodies[body].gyration
+            twist(world, row, body, axis)
+        else:
+            pull(world, row, body, origin, axis)
+
+
+@kernel
+def drive_servo(world: World, index: int) -> None:
+    servo = world.servos[index]
+    wanted, motion = world.servo[servo.body], world.motions[servo.body]
+    apart = vector(wanted.pose.position) - frame_position(world.bodies[servo.body], motion)
+    turn = rotation_of(compose(normalised(wanted.pose.orientation), conjugate(motion.orientation)))
+    _pull_to(world, servo.body, apart, wanted.linear, servo.max_force, False)
+    _pull_to(world, servo.body, turn, wanted.angular, servo.max_torque, True)

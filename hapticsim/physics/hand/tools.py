@@ -1,0 +1,27 @@
+"""The stage for tools and servos."""
+
+from hapticsim.physics.hand.coupling import couple, feel
+from hapticsim.physics.hand.grip import follow_grip
+from hapticsim.physics.hand.holding import drive_servo, hold
+from hapticsim.physics.hand.local import capture, step_local
+from hapticsim.physics.layout.jobs import CAPTURE, COUPLE, FEEL, FOLLOW_GRIPS
+from hapticsim.physics.layout.world import World, world_at
+
+
+def run_tools(world: World, job: int, address: int) -> int:
+    """For CAPTURE and STEP_LOCAL, `world` is a local model's own small block, and `address` the real one."""
+    for index in range(len(world.buttons)):
+        if job == FOLLOW_GRIPS:
+            follow_grip(world, index)
+        elif job == COUPLE:
+            couple(world, index)
+            hold(world, index)
+        elif job == FEEL:
+            feel(world, index)
+        elif job == CAPTURE:
+            capture(world, world_at(address), index)
+        else:
+            step_local(world, index)
+    for index in range(len(world.servos) if job == COUPLE else 0):
+        drive_servo(world, index)
+    return 0

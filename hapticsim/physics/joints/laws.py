@@ -1,0 +1,191 @@
+"""What acts along a joint: motors, damping, dry friction, limits and mimicry; and the springs that close loops."""
+
+import math
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import (
+    HUGE,
+    IDENTITY,
+    ZERO,
+    Mat3,
+    X,
+    column,
+    compose,
+    conjugate,
+    frame_along,
+    norm,
+    rotation_of,
+    smaller,
+    to_world,
+    unit,
+)
+from hapticsim.physics.base.vectors import Vec3, cross, dot
+from hapticsim.physics.joints.kinematics import joint_axes, loop_turn
+from hapticsim.physics.layout.model import BALL, EULER, HINGE, NONE, SLIDER, Joint
+from hapticsim.physics.layout.work import Row
+from hapticsim.physics.layout.world import World, vector
+from hapticsim.physics.solver.rows import lock_row, new_row, pull, twist
+
+EASE_LINEAR, EASE_ANGULAR = 0.05, 0.5  # m/s and rad/s: the fastest that a joint is brought back inside its limits
+LOCK_LINEAR, LOCK_ANGULAR = 0.25, 2.5  # the same for a loop or a mimic that starts out of place
+
+
+@kernel
+def _along(world: World, row: Row, index: int, direction: Vec3) -> None:
+    """Add a joint's rate, along a direction in its own axes, to what the row measures."""
+    joint, anchor = world.joints[index], world.joint_states[index].anchor
+    axis = joint_axes(world, joint) @ direction
+    if joint.kind == SLIDER:
+        pull(world, row, joint.child, anchor, axis)
+        pull(world, row, joint.parent, anchor, -axis)
+    else:
+        twist(world, row, joint.child, axis)
+        twist(world, row, joint.parent, -axis)
+
+
+@kernel
+def _joint_row(world: World, index: int, direction: Vec3, rest: float, gain: float, limit: float) -> Row:
+    joint = world.joints[index]
+    row = new_row(world, rest, gain, limit, joint.lightness)
+    if joint.dofs == 1 and index < world.tree_joints:
+        row.joint, row.rate = index, world.joint_states[index].rate.x
+    else:
+        _along(world, row, index, direction)
+    return row
+
+
+@kernel
+def _aligned(joint: Joint, wanted: Vec3) -> Mat3:
+    """A ball's three rows are turned to follow the impulse, so that their limit is the same in every direction."""
+    if joint.dofs == 1:
+        return IDENTITY
+    frame = frame_along(unit(wanted))
+    return Mat3(frame.z, frame.x, frame.y)
+
+
+@kernel
+def _bounded_rows(world: World, index: int, rest: Vec3, gain: float, limit: float, drives: bool) -> None:
+    joint = world.joints[index]
+    wanted = rest - world.joint_states[index].rate * gain
+    axes, sideways = _aligned(joint, wanted), smaller(1.0, limit / (norm(wanted) + 1e-300))
+    for number in range(joint.dofs):
+        axis, share = column(axes, number), sideways if number else 1.0
+        _joint_row(world, index, axis, dot(rest, axis) * share, gain * share, limit).drives = drives
+
+
+@kernel
+def _drive(world: World, index: int) -> None:
+    """PD is implicit: its force is the one at the end of the tick, so no gain is too high."""
+    joint, state, work, dt = world.joints[index], world.joint_states[index], world.joint_work[index], world.dt
+    kp, kd = world.gains[joint.index]
+    effort, target = vector(world.effort[joint.index]), world.target[joint.index]
+    if joint.kind == BALL:
+        effort += rotation_of(compose(target, conjugate(state.position))) * kp
+    else:
+        speed, goal, ahead = world.target_velocity[joint.index], target.w, world.time - world.header[0].age * dt
+        goal += speed * ahead
+        if joint.amplitude != 0.0:
+            pace = 2.0 * math.pi * joint.frequency
+            goal += joint.amplitude * math.sin(pace * world.time + joint.phase)
+            speed += joint.amplitude * pace * math.cos(pace * world.time + joint.phase)
+        force = effort.x + kp * (goal - state.position.w) + kd * speed
+        for number in range(joint.first_feedback, joint.first_feedback + joint.feedbacks):
+            feedback = world.feedbacks[number]
+            seen = world.joint_states[feedback.joint]
+            force += feedback.position * seen.position.w + feedback.velocity * seen.rate.x
+        effort = X * force
+    rest, gain, friction = effort * dt, dt * (kd + dt * kp), dt * joint.damping
+    work.stiff = (gain + friction) * joint.lightness > 1.0 or (
+        world.integrator == EULER and dt * kp > kd + joint.damping
+    )
+    if world.instant:
+        rest -= state.rate * (dt * kd)
+        rest = rest * smaller(1.0, dt * joint.max_effort / (norm(rest) + 1e-300)) - state.rate * friction
+        gain, friction = 0.0, 0.0
+    elif joint.max_effort < HUGE and (gain > 0.0 or dot(rest, rest) != 0.0):
+        _bounded_rows(world, index, rest, gain, dt * joint.max_effort, True)
+        rest, gain = ZERO, 0.0
+    gain += friction
+    if index < world.tree_joints:
+        work.push, work.mass = rest - state.rate * gain, gain + joint.armature
+    elif gain > 0.0 or dot(rest, rest) != 0.0:
+        _bounded_rows(world, index, rest, gain, HUGE, False)
+
+
+@kernel
+def _limit(world: World, index: int) -> None:
+    joint, state, dt = world.joints[index], world.joint_states[index], world.dt
+    direction, position, low = X, state.position.w, joint.low
+    if joint.kind == BALL:
+        turn = rotation_of(state.position)
+        direction, position, low = unit(turn), norm(turn), -HUGE
+    ahead = position + dt * dot(state.rate, direction)
+    sign = 1.0 if ahead - low < joint.high - ahead else -1.0
+    depth = low - position if sign > 0.0 else position - joint.high
+    lag = 2.0 * dt if depth > 0.0 else dt
+    gain, speed = (
+        joint.stiffness * dt * lag,
+        smaller(depth / lag, EASE_LINEAR if joint.kind == SLIDER else EASE_ANGULAR),
+    )
+    row = _joint_row(world, index, direction, sign * gain * speed, gain, HUGE)
+    row.low, row.high, row.rigid = 0.0 if sign > 0.0 else -HUGE, HUGE if sign > 0.0 else 0.0, True
+
+
+@kernel
+def _mimic(world: World, index: int) -> None:
+    joint = world.joints[index]
+    wanted = joint.multiplier * world.joint_states[joint.mimic].position.w + joint.offset
+    fastest = LOCK_LINEAR if joint.kind == SLIDER else LOCK_ANGULAR
+    row = lock_row(world, world.joint_states[index].position.w - wanted, joint.stiffness, fastest)
+    _along(world, row, index, X)
+    _along(world, row, joint.mimic, X * -joint.multiplier)
+
+
+@kernel
+def _close_loop(world: World, index: int) -> None:
+    joint, anchor = world.joints[index], world.joint_states[index].anchor
+    axes, apart = joint_axes(world, joint), anchor - to_world(world.motions[joint.parent].pose, joint.parent_anchor)
+    for number in range(1 if joint.kind == SLIDER else 0, 3):
+        axis = column(axes, number)
+        row = lock_row(world, dot(apart, axis), joint.lock_stiffness, LOCK_LINEAR)
+        pull(world, row, joint.child, anchor, axis)
+        pull(world, row, joint.parent, anchor, -axis)
+    turn = loop_turn(world, joint)
+    twisted = rotation_of(turn)
+    if joint.kind == HINGE:  # what matters is where the child has taken the axis
+        part = Vec3(turn.x, turn.y, turn.z)
+        twisted = cross(X, cross(part, X) * (2.0 * turn.w) + part * (2.0 * turn.x))
+    for number in range(3 if joint.kind == BALL else 1 if joint.kind == HINGE else 0, 3):
+        row = lock_row(world, twisted[number], joint.lock_angular_stiffness, LOCK_ANGULAR)
+        twist(world, row, joint.child, column(axes, number))
+        twist(world, row, joint.parent, -column(axes, number))
+
+
+@kernel
+def add_laws(world: World, index: int) -> None:
+    """A joint's rows follow each other, from `first_row` to `end_row`."""
+    joint, work = world.joints[index], world.joint_work[index]
+    work.push, work.change, work.mass, work.stiff = ZERO, ZERO, 0.0, False
+    work.first_row, work.friction_row = world.row_count, NONE
+    if index >= world.tree_joints:
+        _close_loop(world, index)
+    if joint.dofs > 0:
+        _drive(world, index)
+        if joint.low > -HUGE or joint.high < HUGE:
+            _limit(world, index)
+        if joint.mimic != NONE:
+            _mimic(world, index)
+        if joint.friction > 0.0:
+            work.friction_row, dt = world.row_count, world.dt
+            held = world.joint_states[index].held * dt
+            _bounded_rows(world, index, held, joint.stiffness * dt * dt, joint.friction * dt, False)
+    work.end_row = world.row_count
+
+
+@kernel
+def remember_friction(world: World, index: int) -> None:
+    joint, state, work, dt = world.joints[index], world.joint_states[index], world.joint_work[index], world.dt
+    axes, held = _aligned(joint, state.held * dt - state.rate * (joint.stiffness * dt * dt)), ZERO
+    for number in range(joint.dofs):
+        held += column(axes, number) * (world.rows[work.friction_row + number].applied / dt)
+    state.held = held * smaller(1.0, joint.friction / (norm(held) + 1e-300))

@@ -1,0 +1,66 @@
+"""The wrench that each joint carries, by Newton-Euler from the leaves inwards."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import ZERO, wrench_from
+from hapticsim.physics.base.vectors import Vec6, cross
+from hapticsim.physics.bodies import momentum
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.world import World
+from hapticsim.physics.solver.rows import wrench_on
+
+
+@kernel
+def _subtract_contacts(world: World) -> None:
+    """Sleeping contacts count too: a sleeping box still weighs on a link that is welded to the world."""
+    for number in range(world.header[0].pairs):
+        pair = world.pairs[number]
+        index = pair.first
+        while index != NONE:
+            contact = world.contacts[index]
+            for side in range(2):
+                body = pair.b if side else pair.a
+                if world.bodies[body].joint != NONE:
+                    torque = contact.torque + cross(contact.origin - world.motions[body].pose.pos, contact.force)
+                    world.nodes[body].residual += Vec6(contact.force, torque) * (1.0 if side else -1.0)
+            index = contact.next
+
+
+@kernel
+def _subtract_rows(world: World, first: int, end: int) -> None:
+    for number in range(first, end):
+        row = world.rows[number]
+        for index in range(row.count):
+            world.nodes[row.bodies[index]].residual -= row.jacobians[index] * (row.applied / world.dt)
+
+
+@kernel
+def find_reactions(world: World) -> None:
+    """Each node's `residual` is used for the wrench that its own joint must supply."""
+    for index in range(world.tree_joints):
+        child = world.joints[index].child
+        node, body, motion = world.nodes[child], world.bodies[child], world.motions[child]
+        node.residual = Vec6(world.gravity * -body.mass, ZERO)
+        if node.active:
+            gained = momentum(body, motion, node.solved - motion.twist)
+            node.residual = (gained - world.joint_work[index].given) / world.dt
+    _subtract_contacts(world)
+    own_rows = 0  # the tree joints' own rows come first, and are part of what they carry
+    for index in range(len(world.joints)):
+        joint, work = world.joints[index], world.joint_work[index]
+        if index < world.tree_joints:
+            own_rows = work.end_row if world.nodes[joint.child].active else own_rows
+        elif world.nodes[joint.child].active or world.nodes[joint.parent].active:
+            body, sign = (joint.child, 1.0) if world.nodes[joint.child].active else (joint.parent, -1.0)
+            wrench = wrench_on(world, work.first_row, work.end_row - work.first_row, body) * sign
+            state = world.joint_states[index]
+            state.reaction = wrench_from(wrench, world.motions[body].pose.pos - state.anchor)
+    _subtract_rows(world, own_rows, world.row_count)
+    for index in range(world.tree_joints - 1, -1, -1):
+        joint, state = world.joints[index], world.joint_states[index]
+        if world.nodes[joint.child].active or not world.bodies[joint.child].moves:
+            arm = world.motions[joint.child].pose.pos - state.anchor
+            state.reaction = wrench_from(world.nodes[joint.child].residual, arm)
+        if world.bodies[joint.parent].joint != NONE:
+            world.nodes[joint.parent].residual += wrench_from(
+                state.reaction, state.anchor - world.motions[joint.parent].pose.pos
+            )

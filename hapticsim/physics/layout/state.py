@@ -1,0 +1,132 @@
+"""All that survives a tick. A snapshot is a copy of these tables and of the inputs."""
+
+from typing import Annotated
+
+from hapticsim.physics.base.algebra import Mat3, Pose, Quat
+from hapticsim.physics.base.memory import Rows, Struct
+from hapticsim.physics.base.vectors import Vec3, Vec6
+from hapticsim.physics.layout.model import Mix
+
+MAX_POINTS = 12
+NOT_FINITE, CONTACTS_FULL, PAIRS_FULL, SOLVER_FULL = range(1, 5)
+
+
+class Header(Struct):
+    tick: int
+    age: int  # ticks since the last reset
+    visit: int  # counts the searches for contacts
+    fault: int  # its kind, plus 16 times the body
+    pairs: int
+    contacts: int  # rows of the pool that have been in use
+    free_contact: int
+    root: int  # of the hierarchy over bodies
+    free_branch: int
+
+
+class Motion(Struct):
+    awake: bool  # never, for a body that does not move
+    moved: float  # m: a bound on how far any point of it went in the last tick
+    sink: float  # m: its deepest load-bearing contact
+    still: int  # ticks that it has been slow for
+    pose: Pose  # at its centre of mass
+    orientation: Quat
+    twist: Vec6
+    inertia: Mat3  # world axes
+    calm: float  # m/s when it became slow
+    ring: int  # the next body of its sleeping island
+    surplus: float  # J that stepping has added to the tree whose root it is
+    peak: float  # J: that tree's highest kinetic energy of late
+
+
+class Branch(Struct):
+    """A node of the hierarchy over bodies. Node i is body i's leaf, whose box leaves it room to move."""
+
+    low: Vec3
+    high: Vec3
+    parent: int
+    left: int
+    right: int
+    height: int  # 0 for a leaf in the hierarchy, -1 for one outside it
+
+
+class Pair(Struct):
+    """Two bodies whose boxes overlap."""
+
+    a: int
+    b: int
+    gap: float  # m: they are at least this far apart
+    visit: int
+    first: int  # contact
+    touching: bool
+    ignored: bool
+    mix: Mix
+    felt_stiffness: float  # for a tool, whose contacts are hard: its coupling gives way instead
+    felt_damping: float
+    axis: Vec3  # where GJK starts; zero when it must start cold
+    hint_a: int
+    hint_b: int
+    impact_speed: float  # 0 unless an impact is going on
+    impulse: float
+    energy_lost: float
+    point: Vec3
+    normal: Vec3
+
+
+class Contact(Struct):
+    """A patch: a convex polygon, a segment or a point, with a depth that is linear over it."""
+
+    next: int
+    pair: int
+    piece_a: int
+    piece_b: int
+    visit: int
+    count: int
+    feature: int  # for boxes, the faces that were clipped; else NONE
+    flipped: bool  # the normal pushes the pair's second body, not its first
+    soft: bool
+    fresh: bool  # it has not yet been through a tick
+    slipping: bool
+    frame: Mat3  # z is the normal
+    origin: Vec3
+    field: Vec3  # depth = field · (1, x, y)
+    lead: Vec3  # how far the pushed body has yet to go to where the patch was found
+    moments: Mat3  # the stiffness-weighted mean of p pᵀ, p = (1, x, y)
+    clipped_rotation: Mat3  # the boxes' relative pose when they were clipped
+    clipped_position: Vec3
+    centre: Vec3  # of the polygon, in the coordinates in which it was clipped
+    held: Vec3  # N: the friction springs' force on the pair's first body
+    held_turn: Vec3  # N: the same for spin and rolling, as torque over radius
+    force: Vec3  # on the pair's first body
+    torque: Vec3  # about `origin`
+    load: float  # N along the normal
+    elastic: float  # m: the depth that pushes; any more is eased out
+    density: float  # 1/m²: the area integral's share of the stiffness
+    spin_radius: float  # m, with the whole patch loaded
+    points: Annotated[Rows[Vec3], MAX_POINTS]  # (1, x, y), anticlockwise
+    weights: Annotated[Rows[float], MAX_POINTS]  # the vertex springs' shares
+
+
+class JointState(Struct):
+    position: Quat  # a hinge's or slider's is `w`
+    rate: Vec3
+    held: Vec3  # dry friction's force
+    motions: Annotated[Rows[Vec6], 3]  # the child's twist for a unit rate of each axis
+    anchor: Vec3
+    reaction: Vec6  # on the child, about the anchor
+
+
+class ToolState(Struct):
+    attached: bool
+    held: int
+    glide: float  # from 1, when tied to the grip, to 0
+    presence: float  # the share of the force that the hand gets; it fades under the clutch
+    glide_offset: Vec3
+    glide_turn: Vec3
+    clutch_offset: Vec3
+    clutch_turn: Quat
+    position: Vec3  # where the coupling pulls the tool's frame to
+    orientation: Quat
+    compliance: Mat3  # m/N at the grip
+    viscosity: Mat3  # N s/m that touched materials add
+    held_position: Vec3  # in the tool
+    held_orientation: Quat

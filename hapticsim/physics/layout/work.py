@@ -1,0 +1,220 @@
+"""Scratch: written in each tick before it is read."""
+
+from typing import Annotated
+
+from hapticsim.physics.base.algebra import Mat3, Pose
+from hapticsim.physics.base.memory import Rows, Struct
+from hapticsim.physics.base.vectors import Vec3, Vec6
+from hapticsim.physics.layout.model import Piece
+
+MAX_OUTLINE = 160
+MAX_PLANES = 8
+
+
+class Node(Struct):
+    """A body in the solve. Forces appear as impulses over the tick."""
+
+    reach: float  # m: how far it may go in this tick
+    active: bool  # it is in the list of awake bodies
+    explicit: bool  # an explicit integrator moves it in this tick
+    refitted: bool
+    loaded: bool
+    restless: bool  # something drives it, so it may not sleep
+    root: int  # for finding islands
+    sink: float
+    was_low: Vec3  # its leaf, before it was refitted
+    was_high: Vec3
+    push: Vec6
+    start: Vec6
+    solved: Vec6
+    step: Vec6
+    residual: Vec6
+    drift: Vec6  # the twist that moves it in this tick, before any bounce
+    diagonal: Annotated[Rows[Vec6], 6]
+
+
+class JointWork(Struct):
+    push: Vec3
+    change: Vec3  # of rate
+    drift: Vec3
+    step: Vec3
+    residual: Vec3
+    diagonal: Vec3
+    mass: float  # what resists a change of rate: armature, damping and PD
+    first_row: int
+    end_row: int
+    friction_row: int
+    stiff: bool  # too stiff for an explicit integrator
+    given: Vec6  # the child's `push`, which a bounce overwrites
+    bias: Vec6  # the child's acceleration with no joint accelerating
+    coupled: Annotated[Rows[Vec6], 3]  # Featherstone's U / D
+
+
+class Slip(Struct):
+    """A spring of three rows whose anchor drags once its impulse reaches `limit`."""
+
+    rest: Vec3  # the impulse with no relative motion
+    rate: Vec3
+    change: Vec3
+    impulse: Vec3
+    linear: Vec3  # the impulse that the last linear solve assumed
+    hessian: Mat3
+    gain: float
+    limit: float
+    coefficient: float
+
+
+class Term(Struct):
+    """A contact in the solve. Its normal rows are coefficients of fields over (1, x, y)."""
+
+    a: int  # pushed along the normal
+    b: int
+    contact: int
+    next: int
+    block: int
+    gain: float
+    depth: float  # m at its deepest point
+    lag: float  # s: the step plus the damping time
+    radius: float  # m, of spin friction
+    lightness: float
+    gyration: float
+    approach: float  # m/s at the start of the tick
+    pressed: bool  # at least partly
+    rolls: bool
+    frame: Mat3
+    arm_a: Vec3
+    arm_b: Vec3
+    centre: Vec3  # of pressure, as (1, x, y)
+    wanted: Vec3  # the speed of separation at which the force ends
+    rate: Vec3
+    change: Vec3
+    impulse: Vec3
+    linear: Vec3
+    hessian: Mat3
+    slip: Slip
+    roll: Slip
+
+
+class Row(Struct):
+    """One constraint: impulse = clamp(rest - gain × rate, low, high)."""
+
+    joint: int  # its rate is that of this tree joint or, with NONE, the sum over `bodies`
+    count: int
+    next: int
+    rigid: bool  # it holds through a bounce
+    drives: bool  # an explicit integrator can stand in for it
+    applied: float  # the impulse of the whole tick
+    rest: float
+    gain: float
+    low: float
+    high: float
+    lightness: float
+    rate: float
+    change: float
+    impulse: float
+    linear: float
+    curvature: float
+    bodies: Annotated[Rows[int], 4]
+    jacobians: Annotated[Rows[Vec6], 4]
+
+
+class Island(Struct):
+    first: int  # in `order`
+    count: int
+    term: int  # the heads of its lists
+    row: int
+    jointed: bool
+    bounces: bool
+
+
+class Column(Struct):
+    """A body's place in the factorisation."""
+
+    island: int
+    rank: int
+    first: int
+    count: int
+
+
+class Block(Struct):
+    rows: Annotated[Rows[Vec6], 6]
+    shares: Annotated[Rows[Vec6], 3]  # how each axis of a link's joint feels the other body
+
+
+class Local(Struct):
+    """What the hand needs to know of one tool while the world is busy."""
+
+    stiffness: Mat3
+    grip: Vec3  # where it was in the captured step, from the rig's centre
+    stretch: Vec3  # from the tool to the grip then, in the grip's metres
+    wrench: Vec6
+    last: Vec6  # given to the hand
+    jump: Vec6  # between one capture and the next, which is faded out
+    fresh: bool
+    started: bool  # it has been stepped since the last capture
+    presence: float
+    count: int
+    planes: Annotated[Rows[Vec6], MAX_PLANES]  # a normal, then the gap
+
+
+class Outline(Struct):
+    """The part of a shape that faces some direction: a point, a segment or a flat convex polygon."""
+
+    normal: Vec3
+    count: int
+    points: Annotated[Rows[Vec3], 64]
+
+
+class Touch(Struct):
+    """What a collision routine found, before it becomes a contact."""
+
+    frame: Mat3
+    origin: Vec3
+    field: Vec3
+    depth: float  # along the normal; negative for a gap, which may be understated
+    count: int  # 0 where there is no footprint
+    feature: int
+    flipped: bool
+    on_face: bool
+    passes: bool  # they only graze: a face that neither crosses parts them
+    exact: bool  # it comes from the volume of the overlap
+    hollow: float  # spin friction's radius, over that of the polygon
+    points: Annotated[Rows[Vec3], MAX_OUTLINE]
+
+
+class Solid(Struct):
+    """A convex piece as GJK sees it."""
+
+    pose: Pose  # for a triangle: its corners, and its normal
+    piece: Piece
+    hint: int  # the vertex that a search starts from
+
+
+class Query(Struct):
+    """The pair of pieces being collided."""
+
+    travel: Vec3  # of the first against the second, in this tick
+    lead: Vec3  # the first is placed this far ahead
+    axis: Vec3  # a guess at the normal that pushes the first, or zero
+    pair: int
+    piece_a: int
+    piece_b: int
+    margin: float
+    graze: float
+    loaded: bool  # they bore a load in the last tick
+    hint_a: int
+    hint_b: int
+
+
+class Edge(Struct):
+    """A directed edge of one face of an intersection."""
+
+    start: Vec3
+    end: Vec3
+    face: int
+
+
+class Plane(Struct):
+    normal: Vec3
+    offset: float
+    first_owner: bool

@@ -1,0 +1,276 @@
+"""The root of the block, and the calls between separately compiled stages."""
+
+import ctypes
+from collections.abc import Callable
+from typing import Annotated, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba.core import types
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import Pose, Quat
+from hapticsim.physics.base.memory import Rows, Struct
+from hapticsim.physics.base.vectors import Vec3, Vec6, native
+from hapticsim.physics.layout.model import (
+    Body,
+    Bound,
+    Face,
+    Feedback,
+    Joint,
+    Mix,
+    Override,
+    Piece,
+    Servo,
+    Spoke,
+    Tool,
+    Triangle,
+    Vertex,
+)
+from hapticsim.physics.layout.state import Branch, Contact, Header, JointState, Motion, Pair, ToolState
+from hapticsim.physics.layout.work import (
+    MAX_OUTLINE,
+    Block,
+    Column,
+    Edge,
+    Island,
+    JointWork,
+    Local,
+    Node,
+    Outline,
+    Plane,
+    Query,
+    Row,
+    Solid,
+    Term,
+    Touch,
+)
+
+STEP, COLLIDE, SHAPES, SOLVE, JOINTS, TOOLS, EXPLICIT, REFERENCE, COMMAND = range(9)
+STAGES = 9
+ATTACHED, CLUTCH, GRAB = 1, 2, 4
+TOUCH, IMPACT, RELEASE = range(3)
+MAX_CLUSTERS = 24
+CONTACT_WORDS = 18  # of a contact in a frame, before its polygon
+
+
+class Triple(NamedTuple):
+    """Three numbers with no padding, as the inputs and outputs have them."""
+
+    x: float
+    y: float
+    z: float
+
+
+class Placement(NamedTuple):
+    position: Triple
+    orientation: Quat
+
+
+class Spatial(NamedTuple):
+    linear: Triple
+    angular: Triple
+
+
+class Grip(NamedTuple):
+    pose: Placement
+    twist: Spatial
+
+
+class Pd(NamedTuple):
+    kp: float
+    kd: float
+
+
+class ServoInput(NamedTuple):
+    pose: Placement
+    linear: Pd
+    angular: Pd
+
+
+class Feel(NamedTuple):
+    patches: float
+    material: float
+    body: float
+    normal: Triple
+    load: float
+    sliding: Triple
+    impact_speed: float
+    depth: float
+
+
+class Event(NamedTuple):
+    tick: float
+    kind: float
+    a: float
+    b: float
+    point: Triple
+    normal: Triple
+    speed: float
+    impulse: float
+    energy_lost: float
+
+
+class World(Struct):
+    """The last of the bodies is the world itself."""
+
+    stages: Annotated[Rows[int], STAGES]  # addresses in the process that steps this block
+    size: int
+
+    # The model
+    gravity: Vec3
+    dt: float
+    integrator: int
+    method: int
+    sleep: bool
+    heaviest: float
+    tree_joints: int
+    bodies: Rows[Body]
+    pieces: Rows[Piece]
+    vertices: Rows[Vertex]
+    spokes: Rows[Spoke]
+    faces: Rows[Face]
+    corners: Rows[int]
+    mesh_points: Rows[Vec3]
+    triangles: Rows[Triangle]
+    bounds: Rows[Bound]
+    materials: Rows[Mix]
+    overrides: Rows[Override]
+    excluded: Rows[int]  # sorted keys: the lower body × 2³² + the higher
+    grounds: Rows[int]  # bodies that have a plane
+    joints: Rows[Joint]
+    feedbacks: Rows[Feedback]
+    servos: Rows[Servo]
+    tools: Rows[Tool]
+    start_inputs: Rows[float]  # from `applied` to `servo`, for a reset
+
+    # Inputs
+    grip: Rows[Grip]
+    buttons: Rows[int]
+    applied: Rows[Spatial]
+    effort: Rows[Triple]
+    target: Rows[Quat]
+    target_velocity: Rows[float]
+    gains: Rows[Pd]
+    servo: Rows[ServoInput]
+
+    # State
+    header: Rows[Header]
+    motions: Rows[Motion]
+    placed: Rows[Pose]  # of the pieces
+    branches: Rows[Branch]
+    joint_states: Rows[JointState]
+    tool_states: Rows[ToolState]
+    pairs: Rows[Pair]
+    contacts: Rows[Contact]
+
+    # Outputs
+    pose: Rows[Placement]
+    velocity: Rows[Spatial]
+    joint_position: Rows[Quat]
+    joint_velocity: Rows[Triple]
+    joint_reaction: Rows[Spatial]
+    hand_wrench: Rows[Spatial]
+    grip_world: Rows[Placement]
+    feel: Rows[Feel]
+    held: Rows[int]
+    events: Rows[Event]  # a ring
+    events_written: int
+    events_taken: int
+    iterations: int  # factorisations, of the island that needed most in the last tick
+
+    # The elimination order, which is kept while the graph that it follows from stays the same
+    edges: Rows[int]
+    edge_count: int
+    order: Rows[int]
+    columns: Rows[Column]
+    neighbours: Rows[int]
+    islands: Rows[Island]
+    island_count: int
+
+    # Work
+    awake: Rows[int]
+    awake_count: int
+    live: Rows[int]  # contacts
+    live_count: int
+    row_count: int
+    instant: bool  # accelerations are wanted, not a step: damping and PD are explicit
+    time: float  # s since the reset, at which the targets are wanted
+    nodes: Rows[Node]
+    locals: Rows[Local]
+    joint_work: Rows[JointWork]
+    terms: Rows[Term]
+    rows: Rows[Row]
+    blocks: Rows[Block]
+    used: Rows[bool]
+    bits: Rows[int]
+    integers: Rows[int]
+    tool_rows: Rows[int]  # where each coupling starts in `rows`
+    grip_twists: Rows[Vec6]
+    saved: Rows[Vec6]  # for the explicit integrators
+    dense: Rows[float]  # for the reference solvers
+    mapping: Rows[float]  # for adopting the state of another world
+    overlap_edges: Rows[Edge]
+    overlap_planes: Rows[Plane]
+    query: Query
+    touch: Touch
+    spare: Annotated[Rows[Vec3], 2 * MAX_OUTLINE]
+    simplex: Annotated[Rows[Vec3], 8]
+    outlines: Annotated[Rows[Outline], 2]
+    solids: Annotated[Rows[Solid], 4]
+    clusters: Annotated[Rows[Touch], MAX_CLUSTERS]
+    cluster_count: int
+
+
+Stage = Callable[[World, int, int], int]
+INTERPRETED: dict[int, Stage] = {}  # by made-up address, under NUMBA_DISABLE_JIT
+WORLD_TYPE = World._kind.type
+
+
+def _call(address: int, world: World, first: int, second: int) -> int:
+    return INTERPRETED[address](world, first, second)
+
+
+def world_at(address: int) -> World:
+    def block(size: int) -> World:
+        return World(np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8))
+
+    return block(block(World._kind.size).size)
+
+
+_POINTER, _WORD = ir.IntType(8).as_pointer(), ir.IntType(64)
+_STAGE = ir.FunctionType(_WORD, (_POINTER, _WORD, _WORD)).as_pointer()
+native(
+    _call,
+    types.int64,
+    (types.int64, WORLD_TYPE, types.int64, types.int64),
+    lambda builder, address, *arguments: builder.call(builder.inttoptr(address, _STAGE), arguments),
+)
+native(world_at, WORLD_TYPE, (types.int64,), lambda builder, address: builder.inttoptr(address, _POINTER))
+
+
+@kernel
+def run(world: World, stage: int, first: int, second: int) -> int:
+    """Call a stage. Each is compiled and cached alone, and only for scenes that need it."""
+    return _call(world.stages[stage], world, first, second)
+
+
+@kernel
+def fail(world: World, kind: int, body: int) -> None:
+    if world.header[0].fault == 0:
+        world.header[0].fault = kind + 16 * body
+
+
+@kernel
+def vector(triple: Triple) -> Vec3:
+    return Vec3(triple.x, triple.y, triple.z)
+
+
+@kernel
+def plain(v: Vec3) -> Triple:
+    return Triple(v.x, v.y, v.z)
+
+
+@kernel
+def spatial(v: Vec6) -> Spatial:
+    return Spatial(plain(v.linear), plain(v.angular))

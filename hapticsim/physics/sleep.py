@@ -1,0 +1,46 @@
+"""Islands at rest fall asleep. They keep their contacts as they are, so nothing stirs when they wake."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import STILL, ZERO, norm
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.work import Island
+from hapticsim.physics.layout.world import World
+
+RESTING = 2e-4  # m/s, for a body that bears a load
+FLOATING = 1e-9  # m/s, for one that nothing would stop
+DROWSY = 0.4  # s
+
+
+@kernel
+def _is_drowsy(world: World, index: int) -> bool:
+    node, motion, body = world.nodes[index], world.motions[index], world.bodies[index]
+    speed = norm(node.solved.linear) + norm(node.solved.angular) * (body.swing + body.gyration)
+    if node.restless or not speed < (RESTING if node.loaded else FLOATING):
+        motion.still = 0
+        return False
+    if motion.still == 0 or speed > 2.0 * motion.calm + 1e-3 * RESTING:  # it may be starting to topple
+        motion.still, motion.calm = 0, speed
+    motion.still += 1
+    return motion.still * world.dt > DROWSY
+
+
+@kernel
+def _put_to_sleep(world: World, island: Island) -> None:
+    last = world.order[island.first + island.count - 1]
+    for rank in range(island.first, island.first + island.count):
+        index = world.order[rank]
+        motion, joint = world.motions[index], world.bodies[index].joint
+        motion.awake, motion.twist, motion.moved, motion.ring = False, STILL, 0.0, last
+        if joint != NONE:
+            world.joint_states[joint].rate = ZERO
+        last = index
+
+
+@kernel
+def sleep_islands(world: World) -> None:
+    for number in range(world.island_count):
+        island, drowsy = world.islands[number], True
+        for rank in range(island.first, island.first + island.count):
+            drowsy &= _is_drowsy(world, world.order[rank])
+        if drowsy:
+            _put_to_sleep(world, island)

@@ -1,0 +1,137 @@
+"""Arithmetic on 6×6 blocks, each held as six rows."""
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import STILL, wrench_from
+from hapticsim.physics.base.memory import Rows, lanes
+from hapticsim.physics.base.vectors import Vec3, Vec6, dots, replaced, transposed
+from hapticsim.physics.layout.world import World
+
+Six = tuple[Vec6, Vec6, Vec6, Vec6, Vec6, Vec6]
+_ONES = Vec3(1.0, 1.0, 1.0)
+
+
+@inlined
+def load(rows: Rows[Vec6]) -> Six:
+    return rows[0], rows[1], rows[2], rows[3], rows[4], rows[5]
+
+
+@inlined
+def store(rows: Rows[Vec6], six: Six) -> None:
+    rows[0], rows[1], rows[2], rows[3], rows[4], rows[5] = six
+
+
+@inlined
+def accumulate(rows: Rows[Vec6], six: Six) -> None:
+    a, b, c, d, e, f = six
+    store(rows, (rows[0] + a, rows[1] + b, rows[2] + c, rows[3] + d, rows[4] + e, rows[5] + f))
+
+
+@inlined
+def open_block(world: World, block: int) -> Rows[Vec6]:
+    """Blocks that nothing has touched are skipped, so they are cleared only when first added to."""
+    rows = world.blocks[block].rows
+    if not world.used[block]:
+        world.used[block] = True
+        store(rows, (STILL, STILL, STILL, STILL, STILL, STILL))
+    return rows
+
+
+@inlined
+def mix(weights: Vec6, six: Six) -> Vec6:
+    """The transposed block times a vector."""
+    a, b, c, d, e, f = six
+    return (a * weights[0] + b * weights[1] + c * weights[2]) + (d * weights[3] + e * weights[4] + f * weights[5])
+
+
+@inlined
+def _mix_row(numbers: Rows[float], at: int, six: Six) -> Vec6:
+    a, b, c, d, e, f = six
+    first = a * numbers[at] + b * numbers[at + 1] + c * numbers[at + 2]
+    return first + (d * numbers[at + 4] + e * numbers[at + 5] + f * numbers[at + 6])
+
+
+@inlined
+def _mix_column(numbers: Rows[float], at: int, six: Six) -> Vec6:
+    a, b, c, d, e, f = six
+    first = a * numbers[at] + b * numbers[at + 8] + c * numbers[at + 16]
+    return first + (d * numbers[at + 24] + e * numbers[at + 32] + f * numbers[at + 40])
+
+
+@inlined
+def product(left: Rows[Vec6], right: Six) -> Six:
+    numbers = lanes(left)
+    a, b, c = _mix_row(numbers, 0, right), _mix_row(numbers, 8, right), _mix_row(numbers, 16, right)
+    return a, b, c, _mix_row(numbers, 24, right), _mix_row(numbers, 32, right), _mix_row(numbers, 40, right)
+
+
+@inlined
+def subtract_product(rows: Rows[Vec6], left: Rows[Vec6], right: Six) -> None:
+    """rows -= leftᵀ right"""
+    numbers = lanes(left)
+    for row in range(3):
+        rows[row] -= _mix_column(numbers, row, right)
+        rows[row + 3] -= _mix_column(numbers, row + 4, right)
+
+
+@inlined
+def add_outer(rows: Rows[Vec6], left: Vec6, right: Vec6) -> None:
+    accumulate(
+        rows, (right * left[0], right * left[1], right * left[2], right * left[3], right * left[4], right * left[5])
+    )
+
+
+@inlined
+def times(rows: Rows[Vec6], v: Vec6) -> Vec6:
+    a, b, c, d, e, f = rows[0] * v, rows[1] * v, rows[2] * v, rows[3] * v, rows[4] * v, rows[5] * v
+    linear = dots(a.linear + a.angular, b.linear + b.angular, c.linear + c.angular, _ONES)
+    return Vec6(linear, dots(d.linear + d.angular, e.linear + e.angular, f.linear + f.angular, _ONES))
+
+
+@inlined
+def _cleared(row: Vec6, pivot: Vec6, index: int) -> Vec6:
+    return replaced(row, index, 0.0) - pivot * row[index]
+
+
+@inlined
+def _pivot(six: Six, index: int) -> Six:
+    """One step of Gauss-Jordan on the first row, which then goes last."""
+    first, b, c, d, e, f = six
+    p = replaced(first, index, 1.0) / first[index]
+    return (
+        _cleared(b, p, index),
+        _cleared(c, p, index),
+        _cleared(d, p, index),
+        _cleared(e, p, index),
+        _cleared(f, p, index),
+        p,
+    )
+
+
+@inlined
+def inverted(six: Six) -> Six:
+    """Of a positive definite block."""
+    return _pivot(_pivot(_pivot(_pivot(_pivot(_pivot(six, 0), 1), 2), 3), 4), 5)
+
+
+@inlined
+def shift_rows(six: Six, arm: Vec3) -> Six:
+    """Xᵀ block, where X tells a twist at the point `arm` further on."""
+    a, b, c, d, e, f = six
+    return a, b, c, d + (c * arm.y - b * arm.z), e + (a * arm.z - c * arm.x), f + (b * arm.x - a * arm.y)
+
+
+@inlined
+def shift_both(six: Six, arm: Vec3) -> Six:
+    """Xᵀ block X"""
+    a, b, c, d, e, f = six
+    a, b, c = wrench_from(a, arm), wrench_from(b, arm), wrench_from(c, arm)
+    return shift_rows((a, b, c, wrench_from(d, arm), wrench_from(e, arm), wrench_from(f, arm)), arm)
+
+
+@kernel
+def flipped(six: Six) -> Six:
+    """The transpose."""
+    a, b, c, d, e, f = six
+    p, q = transposed(a.linear, b.linear, c.linear), transposed(d.linear, e.linear, f.linear)
+    r, s = transposed(a.angular, b.angular, c.angular), transposed(d.angular, e.angular, f.angular)
+    return Vec6(p[0], q[0]), Vec6(p[1], q[1]), Vec6(p[2], q[2]), Vec6(r[0], s[0]), Vec6(r[1], s[1]), Vec6(r[2], s[2])

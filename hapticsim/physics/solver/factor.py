@@ -1,0 +1,164 @@
+"""Solve an island's sparse block system by eliminating one body at a time.
+
+A free body is eliminated as in a block Cholesky. A link's twist is its parent's plus the joint's motion: the joint's
+axes are eliminated, and what remains is handed to the parent. Where links touch only the fixed world, that is
+Featherstone's articulated-body algorithm (Rigid Body Dynamics Algorithms, 2008, chapter 7), with contacts adding to
+the articulated inertia. Any other contact becomes a block that travels up the tree, so one solve covers them all.
+"""
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import IDENTITY, STILL, ZERO, column, power, twist_at, wrench_from
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.work import Island
+from hapticsim.physics.layout.world import World
+from hapticsim.physics.solver.blocks import (
+    accumulate,
+    add_outer,
+    flipped,
+    inverted,
+    load,
+    mix,
+    open_block,
+    product,
+    shift_both,
+    shift_rows,
+    store,
+    subtract_product,
+    times,
+)
+from hapticsim.physics.solver.ordering import find_block
+
+
+@kernel
+def _eliminate_free(world: World, body: int) -> None:
+    node, first, count = world.nodes[body], world.columns[body].first, world.columns[body].count
+    neighbours, used, cursors = world.neighbours, world.used, world.integers
+    inverse = inverted(load(node.diagonal))
+    step = mix(node.residual, inverse)
+    store(node.diagonal, inverse)
+    node.step = step
+    for index in range(count - 1):
+        theirs = world.columns[neighbours[first + index]]
+        cursors[index] = theirs.first + theirs.count - 1
+    for block in range(first + count - 1, first - 1, -1):
+        if not used[block]:
+            continue
+        rows, later = world.blocks[block].rows, neighbours[block]
+        other, coupling = world.nodes[later], load(rows)
+        other.residual -= mix(step, coupling)
+        solved = product(node.diagonal, coupling)
+        subtract_product(other.diagonal, rows, solved)
+        for earlier in range(first, block):
+            if used[earlier]:
+                target = cursors[earlier - first]
+                while neighbours[target] != later:
+                    target -= 1
+                cursors[earlier - first] = target
+                subtract_product(open_block(world, target), world.blocks[earlier].rows, solved)
+        store(rows, solved)
+
+
+@kernel
+def _share_axis(world: World, body: int, axis: int, inertia: float, wanted: float) -> None:
+    """The part of eliminating a joint's axis that falls on the bodies which its link is coupled to."""
+    joint, own = world.bodies[body].joint, world.columns[body]
+    motion, coupled = world.joint_states[joint].motions[axis], world.joint_work[joint].coupled[axis]
+    for index in range(own.first, own.first + own.count):
+        if not world.used[index]:
+            continue
+        block, later = world.blocks[index], world.neighbours[index]
+        share = mix(motion, load(block.rows))
+        block.shares[axis] = share / inertia
+        add_outer(block.rows, coupled, -share)
+        world.nodes[later].residual -= share * wanted
+        add_outer(world.nodes[later].diagonal, block.shares[axis], -share)
+        for earlier in range(own.first, index):
+            if world.used[earlier]:
+                between = open_block(world, find_block(world, world.neighbours[earlier], later))
+                add_outer(between, world.blocks[earlier].shares[axis], -share)
+
+
+@kernel
+def _hand_over_blocks(world: World, body: int, parent: int) -> None:
+    own, arm = world.columns[body], world.motions[body].pose.pos - world.motions[parent].pose.pos
+    for index in range(own.first, own.first + own.count):
+        if not world.used[index]:
+            continue
+        other, moved = world.neighbours[index], shift_rows(load(world.blocks[index].rows), arm)
+        if other == parent:
+            accumulate(world.nodes[parent].diagonal, moved)
+            accumulate(world.nodes[parent].diagonal, flipped(moved))
+        elif world.columns[parent].rank < world.columns[other].rank:
+            accumulate(open_block(world, find_block(world, parent, other)), moved)
+        else:
+            accumulate(open_block(world, find_block(world, other, parent)), flipped(moved))
+
+
+@inlined
+def _is_coupled(world: World, body: int) -> bool:
+    own, coupled = world.columns[body], False
+    for index in range(own.first, own.first + own.count):
+        coupled |= world.used[index]
+    return coupled
+
+
+@kernel
+def _eliminate_link(world: World, body: int) -> None:
+    node, joint, parent = world.nodes[body], world.bodies[body].joint, world.bodies[body].parent
+    work, coupled = world.joint_work[joint], _is_coupled(world, body)
+    step = ZERO
+    for axis in range(world.joints[joint].dofs):
+        motion = world.joint_states[joint].motions[axis]
+        resisted = mix(motion, load(node.diagonal))
+        inertia = power(motion, resisted) + work.diagonal[axis]
+        wanted = (power(motion, node.residual) + work.residual[axis]) / inertia
+        work.coupled[axis] = resisted / inertia
+        step += column(IDENTITY, axis) * wanted
+        add_outer(node.diagonal, work.coupled[axis], -resisted)
+        node.residual -= resisted * wanted
+        if coupled:
+            _share_axis(world, body, axis, inertia, wanted)
+    work.step = step
+    if parent != NONE:
+        arm = world.motions[body].pose.pos - world.motions[parent].pose.pos
+        accumulate(world.nodes[parent].diagonal, shift_both(load(node.diagonal), arm))
+        world.nodes[parent].residual += wrench_from(node.residual, arm)
+        if coupled:
+            _hand_over_blocks(world, body, parent)
+
+
+@kernel
+def _substitute_link(world: World, body: int) -> None:
+    joint, parent, own = world.bodies[body].joint, world.bodies[body].parent, world.columns[body]
+    work, twist, step = world.joint_work[joint], STILL, ZERO
+    if parent != NONE:
+        twist = twist_at(world.nodes[parent].step, world.motions[body].pose.pos - world.motions[parent].pose.pos)
+    for axis in range(world.joints[joint].dofs - 1, -1, -1):
+        rate = work.step[axis] - power(twist, work.coupled[axis])
+        for index in range(own.first, own.first + own.count):
+            if world.used[index]:
+                rate -= power(world.nodes[world.neighbours[index]].step, world.blocks[index].shares[axis])
+        twist += world.joint_states[joint].motions[axis] * rate
+        step += column(IDENTITY, axis) * rate
+    work.step, world.nodes[body].step = step, twist
+
+
+@kernel
+def solve_system(world: World, island: Island) -> None:
+    """From each node's `diagonal` and `residual`, and the blocks between them, to its `step`."""
+    for rank in range(island.first, island.first + island.count):
+        body = world.order[rank]
+        if world.bodies[body].joint == NONE:
+            _eliminate_free(world, body)
+        else:
+            _eliminate_link(world, body)
+    for rank in range(island.first + island.count - 1, island.first - 1, -1):
+        body = world.order[rank]
+        if world.bodies[body].joint != NONE:
+            _substitute_link(world, body)
+            continue
+        own, step = world.columns[body], world.nodes[body].step
+        for block in range(own.first, own.first + own.count):
+            if world.used[block]:
+                step -= times(world.blocks[block].rows, world.nodes[world.neighbours[block]].step)
+        world.nodes[body].step = step

@@ -1,0 +1,197 @@
+"""Newton's method on an island's velocities at the end of the tick.
+
+With each friction limit held, the balance of impulses is the minimum of a convex function, along which a line search
+is safe. The limits then follow the normal force that the last linear solve gave. It stops after a number of
+iterations, never after a time, so that a log replays.
+"""
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import larger, power
+from hapticsim.physics.base.vectors import Vec3, dot
+from hapticsim.physics.bodies import momentum
+from hapticsim.physics.contact.law import TILTS, contact_rates, drag, press
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.work import Island, Slip
+from hapticsim.physics.layout.world import World
+from hapticsim.physics.solver.assemble import assemble, gather_residuals
+from hapticsim.physics.solver.factor import solve_system
+from hapticsim.physics.solver.rows import row_impulse
+
+TOLERANCE = 1e-4  # m/s at 1 kHz; it is an acceleration, so it shrinks with the step
+AT_REST = 1e-7  # m/s: an island this near to balance needs no solve
+ITERATIONS = 16
+SEARCHES = 8
+FLAT_ENOUGH = 0.3  # of the slope at the start of a line search
+
+
+@kernel
+def _is_balanced(world: World, island: Island) -> bool:
+    limit = (AT_REST * world.dt * 1e3) ** 2
+    for rank in range(island.first, island.first + island.count):
+        body, residual = world.bodies[world.order[rank]], world.nodes[world.order[rank]].residual
+        square = dot(residual.linear, residual.linear) + dot(residual.angular, residual.angular) / body.gyration**2
+        if not square * body.lightness**2 <= limit:
+            return False
+    return True
+
+
+@inlined
+def _try_slip(slip: Slip, change: Vec3, load: float) -> tuple[float, float]:
+    """Its power along the step at the start, and the square of what the linear solve got wrong."""
+    slip.change, slip.linear = change, slip.impulse - slip.hessian @ change
+    wrong = drag(slip, slip.rate + change, slip.coefficient * load) - slip.linear
+    return dot(slip.impulse, change), dot(wrong, wrong)
+
+
+@kernel
+def _try_step(world: World, island: Island) -> tuple[float, float]:
+    """Evaluate at the full step. Returns the constraints' power at its start, and its worst squared error."""
+    work, worst, index = 0.0, 0.0, island.term
+    while index != NONE:
+        term = world.terms[index]
+        change, sliding = contact_rates(term, world.nodes[term.a].step, world.nodes[term.b].step)
+        term.change, term.linear = change, term.impulse - term.hessian @ change
+        load = larger(term.linear.x, 0.0)
+        dragged, square = _try_slip(term.slip, sliding, load)
+        work += dot(term.impulse, change) + dragged
+        if term.rolls:
+            dragged, rolled = _try_slip(term.roll, change * TILTS * term.gyration, load)
+            work, square = work + dragged, square + rolled
+        press(term, world.contacts[term.contact], term.rate + change)
+        # An error in a spring that stays pressed is taken up by that spring, and moves the body less.
+        wrong = (term.impulse - term.linear) / (1.0 + 0.25 * term.hessian.x.x * term.lightness)
+        square += wrong.x * wrong.x + (wrong.y * wrong.y + wrong.z * wrong.z) / (term.gyration * term.gyration)
+        worst = larger(worst, square * term.lightness * term.lightness)
+        index = term.next
+    index = island.row
+    while index != NONE:
+        row = world.rows[index]
+        row.change = 0.0 if row.joint == NONE else world.joint_work[row.joint].step.x
+        for number in range(row.count):
+            row.change += power(world.nodes[row.bodies[number]].step, row.jacobians[number])
+        work += row.impulse * row.change
+        row.linear = row.impulse - row.curvature * row.change
+        worst = larger(worst, ((row_impulse(row, row.rate + row.change) - row.linear) * row.lightness) ** 2)
+        index = row.next
+    return work, worst
+
+
+@inlined
+def _slip_power(slip: Slip, share: float) -> tuple[float, float]:
+    impulse = drag(slip, slip.rate + slip.change * share, slip.limit)
+    sticks = dot(impulse, impulse) < 0.999 * slip.limit * slip.limit
+    return dot(impulse, slip.change), slip.gain * dot(slip.change, slip.change) if sticks else 0.0
+
+
+@kernel
+def _power_at(world: World, island: Island, share: float) -> tuple[float, float]:
+    """The constraints' power along the step, at a share of it, and how fast that falls."""
+    work, stiffness, index = 0.0, 0.0, island.term
+    while index != NONE:
+        term = world.terms[index]
+        if share < 1.0:
+            press(term, world.contacts[term.contact], term.rate + term.change * share)
+        dragged, held = _slip_power(term.slip, share)
+        work += dot(term.impulse, term.change) + dragged
+        stiffness += dot(term.change, term.hessian @ term.change) + held
+        if term.rolls:
+            dragged, held = _slip_power(term.roll, share)
+            work, stiffness = work + dragged, stiffness + held
+        index = term.next
+    index = island.row
+    while index != NONE:
+        row = world.rows[index]
+        impulse = row_impulse(row, row.rate + row.change * share)
+        work += impulse * row.change
+        stiffness += row.gain * row.change * row.change if row.low < impulse < row.high else 0.0
+        index = row.next
+    return work, stiffness
+
+
+@kernel
+def _search(world: World, island: Island, work: float) -> float:
+    """The share of the step at which the slope is about zero: Newton from the far end, kept inside a bracket."""
+    offset, inertia = 0.0, 0.0
+    for rank in range(island.first, island.first + island.count):
+        index = world.order[rank]
+        node, body = world.nodes[index], world.bodies[index]
+        moved = momentum(body, world.motions[index], node.step)
+        offset += power(node.solved - node.start, moved) - power(node.step, node.push)
+        inertia += power(node.step, moved)
+        if body.joint != NONE:
+            joint = world.joint_work[body.joint]
+            offset += dot(joint.step, joint.change * joint.mass - joint.push)
+            inertia += dot(joint.step, joint.step) * joint.mass
+    enough, share, low, high = FLAT_ENOUGH * abs(offset - work), 1.0, 0.0, 1.0
+    for attempt in range(SEARCHES):
+        work, stiffness = _power_at(world, island, share)
+        slope = offset + share * inertia - work
+        if (slope <= enough and (attempt == 0 or slope >= -0.1 * enough)) or attempt == SEARCHES - 1:
+            break
+        low, high = (low, share) if slope > 0.0 else (share, high)
+        share -= slope / (inertia + stiffness)
+        share = share if low < share < high else 0.5 * (low + high)
+    return share
+
+
+@inlined
+def _advance_slip(slip: Slip, share: float, load: float) -> None:
+    slip.rate += slip.change * share
+    slip.limit = slip.coefficient * load
+    slip.impulse = drag(slip, slip.rate, slip.limit)
+
+
+@kernel
+def _advance(world: World, island: Island, share: float) -> None:
+    for rank in range(island.first, island.first + island.count):
+        node, joint = world.nodes[world.order[rank]], world.bodies[world.order[rank]].joint
+        node.solved += node.step * share
+        if joint != NONE:
+            world.joint_work[joint].change += world.joint_work[joint].step * share
+    index = island.term
+    while index != NONE:
+        term = world.terms[index]
+        term.rate += term.change * share
+        _advance_slip(term.slip, share, larger(term.linear.x, 0.0))
+        if term.rolls:
+            _advance_slip(term.roll, share, larger(term.linear.x, 0.0))
+        index = term.next
+    index = island.row
+    while index != NONE:
+        row = world.rows[index]
+        row.rate += row.change * share
+        row.impulse = row_impulse(row, row.rate)
+        index = row.next
+
+
+@kernel
+def _accept_start(world: World, island: Island) -> None:
+    index = island.term
+    while index != NONE:
+        term = world.terms[index]
+        term.slip.linear = term.slip.impulse
+        if term.rolls:
+            term.roll.linear = term.roll.impulse
+        index = term.next
+    index = island.row
+    while index != NONE:
+        world.rows[index].linear = world.rows[index].impulse
+        index = world.rows[index].next
+
+
+@kernel
+def minimise(world: World, island: Island) -> None:
+    """The terms and rows must have been evaluated at the nodes' `solved`. Their results are left in `linear`."""
+    limit = (TOLERANCE * world.dt * 1e3) ** 2
+    for iteration in range(ITERATIONS):
+        gather_residuals(world, island)
+        if iteration == 0 and not (island.jointed or world.instant) and _is_balanced(world, island):
+            _accept_start(world, island)
+            return
+        assemble(world, island)
+        solve_system(world, island)
+        world.iterations = iteration + 1 if iteration >= world.iterations else world.iterations
+        work, worst = _try_step(world, island)
+        _advance(world, island, _search(world, island, work) if worst > limit else 1.0)
+        if not worst > limit:
+            return

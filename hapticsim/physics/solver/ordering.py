@@ -1,0 +1,188 @@
+"""Islands, and the order in which each one's bodies are eliminated: least connected first, links before parents."""
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import count_bits, lowest_bit
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.state import SOLVER_FULL
+from hapticsim.physics.layout.work import Island
+from hapticsim.physics.layout.world import World, fail
+
+LOW_HALF = (1 << 32) - 1
+BLOCKED = 1 << 32  # added to a body's degree for each child that is not yet eliminated
+
+
+@inlined
+def _note(world: World, count: int, a: int, b: int) -> int:
+    """Append an edge; `edge_count` turns to NONE at the first that differs from the last tick's."""
+    key = (a << 32) + b
+    if count > 0 and world.edges[count - 1] == key:
+        return count
+    if count >= world.edge_count or world.edges[count] != key:
+        world.edges[count], world.edge_count = key, NONE
+    return count + 1
+
+
+@kernel
+def _graph_is_new(world: World) -> bool:
+    count = 0
+    for number in range(world.awake_count):
+        body = world.awake[number]
+        parent = world.bodies[body].parent
+        count = _note(world, count, body, body if parent == NONE else parent)
+    for number in range(world.live_count):
+        term = world.terms[number]
+        if world.bodies[term.a].moves and world.bodies[term.b].moves:
+            count = _note(world, count, term.a, term.b)
+    for number in range(world.row_count):
+        row = world.rows[number]
+        for second in range(1, row.count):
+            for first in range(second):
+                count = _note(world, count, row.bodies[first], row.bodies[second])
+    new = count != world.edge_count
+    world.edge_count = count
+    return new
+
+
+@kernel
+def _root(world: World, body: int) -> int:
+    nodes = world.nodes
+    while nodes[body].root != body:
+        nodes[body].root = nodes[nodes[body].root].root
+        body = nodes[body].root
+    return body
+
+
+@kernel
+def _find_islands(world: World) -> None:
+    for number in range(world.awake_count):
+        body = world.awake[number]
+        world.nodes[body].root, world.columns[body].island = body, NONE
+    for number in range(world.edge_count):
+        edge = world.edges[number]
+        world.nodes[_root(world, edge >> 32)].root = _root(world, edge & LOW_HALF)
+    world.island_count = 0
+    for number in range(world.awake_count):
+        body = world.awake[number]
+        head = world.columns[_root(world, body)]
+        if head.island == NONE:
+            head.island = world.island_count
+            world.islands[head.island].count, world.islands[head.island].jointed = 0, False
+            world.island_count += 1
+        island, column = world.islands[head.island], world.columns[body]
+        column.island, column.rank = head.island, island.count
+        island.count += 1
+        island.jointed |= world.bodies[body].jointed
+    first = 0
+    for number in range(world.island_count):
+        world.islands[number].first = first
+        first += world.islands[number].count
+
+
+@kernel
+def _fill_bits(world: World) -> None:
+    """A row of bits for each body, over the bodies of its island. `Column.first` says where it starts."""
+    bits, words = world.bits, 0
+    for number in range(world.awake_count):
+        body = world.awake[number]
+        column = world.columns[body]
+        island = world.islands[column.island]
+        world.order[island.first + column.rank] = body
+        column.first, column.count = words, 0
+        words += (island.count + 63) >> 6
+    for word in range(words):
+        bits[word] = 0
+    for number in range(world.edge_count):
+        a, b = world.columns[world.edges[number] >> 32], world.columns[world.edges[number] & LOW_HALF]
+        if a.rank != b.rank and not bits[a.first + (b.rank >> 6)] >> (b.rank & 63) & 1:
+            bits[a.first + (b.rank >> 6)] |= 1 << (b.rank & 63)
+            bits[b.first + (a.rank >> 6)] |= 1 << (a.rank & 63)
+            a.count += 1
+            b.count += 1
+
+
+@kernel
+def _order_island(world: World, island: Island, blocks: int) -> int:
+    """Eliminate on paper, listing each column's blocks from `blocks` on. Returns the next free block."""
+    size, table, bits = island.count, world.integers, world.bits
+    words, member, row, degree, left = (size + 63) >> 6, 0, size, 2 * size, 3 * size  # parts of `table`
+    for local in range(size):
+        body = world.order[island.first + local]
+        table[member + local], table[row + local] = body, world.columns[body].first
+        table[degree + local], table[left + local] = world.columns[body].count, local
+    for local in range(size if island.jointed else 0):
+        parent = world.bodies[table[member + local]].parent
+        if parent != NONE:
+            table[degree + world.columns[parent].rank] += BLOCKED
+    for rank in range(size):
+        at, least = 0, BLOCKED
+        for candidate in range(size - rank - 1, -1, -1):
+            if table[degree + table[left + candidate]] < least:
+                at, least = candidate, table[degree + table[left + candidate]]
+                if least < 2:
+                    break
+        local = table[left + at]
+        table[left + at] = table[left + size - rank - 1]
+        body, own = table[member + local], table[row + local]
+        if blocks + least > len(world.blocks):
+            fail(world, SOLVER_FULL, body)
+            return NONE
+        parent = world.bodies[body].parent
+        if parent != NONE:
+            table[degree + world.columns[parent].rank] -= BLOCKED
+        column = world.columns[body]
+        column.rank, column.first, column.count = island.first + rank, blocks, least
+        world.order[island.first + rank] = body
+        for word in range(words):
+            waiting = bits[own + word]
+            while waiting:
+                other = 64 * word + lowest_bit(waiting)
+                waiting &= waiting - 1
+                world.neighbours[blocks] = table[member + other]
+                blocks += 1
+                theirs, joined = table[row + other], 0
+                for each in range(words):
+                    bits[theirs + each] |= bits[own + each]
+                    joined += count_bits(bits[theirs + each])
+                bits[theirs + (other >> 6)] &= ~(1 << (other & 63))
+                bits[theirs + (local >> 6)] &= ~(1 << (local & 63))
+                table[degree + other] = (table[degree + other] & ~LOW_HALF) + joined - 2
+    return blocks
+
+
+@kernel
+def _sort_columns(world: World) -> None:
+    neighbours, columns = world.neighbours, world.columns
+    for number in range(world.awake_count):
+        column = columns[world.order[number]]
+        for index in range(column.first + 1, column.first + column.count):
+            body, at = neighbours[index], index
+            while at > column.first and columns[neighbours[at - 1]].rank > columns[body].rank:
+                neighbours[at] = neighbours[at - 1]
+                at -= 1
+            neighbours[at] = body
+
+
+@kernel
+def arrange(world: World) -> bool:
+    """The result depends on this tick's graph alone, so keeping it changes no bit. False if it does not fit."""
+    if not _graph_is_new(world):
+        return True
+    _find_islands(world)
+    _fill_bits(world)
+    blocks = 0
+    for number in range(world.island_count):
+        blocks = _order_island(world, world.islands[number], blocks)
+        if blocks == NONE:
+            world.edge_count, world.island_count = NONE, 0
+            return False
+    _sort_columns(world)
+    return True
+
+
+@inlined
+def find_block(world: World, first: int, second: int) -> int:
+    """The block between two bodies, of which `first` is eliminated earlier."""
+    block = world.columns[first].first
+    while world.neighbours[block] != second:
+        block += 1
+    return block

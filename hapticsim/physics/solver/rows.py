@@ -1,0 +1,79 @@
+"""Single constraints: a spring and damper along one direction, with bounds on its impulse."""
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import HUGE, ZERO, clamp, power
+from hapticsim.physics.base.vectors import Vec3, Vec6, cross
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.work import Row
+from hapticsim.physics.layout.world import World
+
+
+@kernel
+def new_row(world: World, rest: float, gain: float, limit: float, lightness: float) -> Row:
+    row = world.rows[world.row_count]
+    world.row_count += 1
+    row.joint, row.count, row.rigid, row.drives, row.rate = NONE, 0, False, False, 0.0
+    row.rest, row.gain, row.low, row.high, row.lightness = rest, gain, -limit, limit, lightness
+    return row
+
+
+@kernel
+def lock_row(world: World, error: float, stiffness: float, fastest: float) -> Row:
+    """A stiff spring that removes `error`, but no faster than `fastest`: a bad start must not fling anything."""
+    lag = 2.0 * world.dt
+    gain = stiffness * world.dt * lag
+    row = new_row(world, -gain * clamp(error / lag, -fastest, fastest), gain, HUGE, 0.0)
+    row.rigid = True
+    return row
+
+
+@kernel
+def add_body(world: World, row: Row, body: int, jacobian: Vec6) -> None:
+    if not world.bodies[body].moves:
+        return
+    row.rate += power(world.motions[body].twist, jacobian)
+    for index in range(row.count):
+        if row.bodies[index] == body:
+            row.jacobians[index] += jacobian
+            return
+    row.bodies[row.count], row.jacobians[row.count] = body, jacobian
+    row.count += 1
+
+
+@kernel
+def pull(world: World, row: Row, body: int, point: Vec3, direction: Vec3) -> None:
+    add_body(world, row, body, Vec6(direction, cross(point - world.motions[body].pose.pos, direction)))
+
+
+@kernel
+def twist(world: World, row: Row, body: int, axis: Vec3) -> None:
+    add_body(world, row, body, Vec6(ZERO, axis))
+
+
+@inlined
+def row_impulse(row: Row, rate: float) -> float:
+    return clamp(row.rest - row.gain * rate, row.low, row.high)
+
+
+@kernel
+def row_curvature(row: Row) -> float:
+    """Beyond its bounds a row has none, and Newton's step would jump over the stiff part between them.
+
+    So it gets the slope of the chord back to the impulse that the last solve assumed, which fades as they agree.
+    """
+    raw, assumed = row.rest - row.gain * row.rate, clamp(row.linear, row.low, row.high)
+    return (
+        row.gain if row.low < raw < row.high else row.gain * abs(row.impulse - assumed) / (abs(raw - assumed) + 1e-300)
+    )
+
+
+@kernel
+def wrench_on(world: World, first: int, count: int, body: int) -> Vec6:
+    """What some rows did to a body in this tick, about its centre of mass."""
+    wrench = Vec6(ZERO, ZERO)
+    for number in range(first, first + count):
+        row = world.rows[number]
+        for index in range(row.count):
+            if row.bodies[index] == body:
+                wrench += row.jacobians[index] * row.applied
+    return wrench / world.dt

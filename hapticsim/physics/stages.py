@@ -1,0 +1,115 @@
+"""Compiling the stages, or loading them from the cache.
+
+Each is a C callback of its own. A scene pays only for those that it needs, and on a cold start they compile side by
+side in worker processes. Run as a module, this is such a worker.
+"""
+
+import contextlib
+import ctypes
+import importlib
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+from numba.core import types
+from numba.core.ccallback import CFunc
+
+from hapticsim._jit import JIT_ENABLED, announce_compiling, cache_folder, use_cache
+from hapticsim.physics.layout import world as layout
+from hapticsim.physics.layout.world import INTERPRETED, WORLD_TYPE, Stage, World
+
+_SOURCES = {  # slowest to compile first
+    layout.SHAPES: "collision.shapes:collide_shapes",
+    layout.SOLVE: "solver.solve:solve",
+    layout.COLLIDE: "collision.narrow:find_contacts",
+    layout.TOOLS: "hand.tools:run_tools",
+    layout.JOINTS: "joints.trees:run_joints",
+    layout.REFERENCE: "reference.solve:solve_reference",
+    layout.COMMAND: "commands.dispatch:command",
+    layout.STEP: "step:step",
+    layout.EXPLICIT: "explicit:run_explicit",
+}
+_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_MOST_WORKERS = 4
+_loaded: dict[int, Any] = {}
+_lock = threading.Lock()
+
+
+def _function(stage: int) -> Stage:
+    module, name = _SOURCES[stage].split(":")
+    function: Stage = getattr(importlib.import_module(f"hapticsim.physics.{module}"), name)
+    return function
+
+
+def _is_cached(stage: int) -> bool:
+    folder = cache_folder(_function(stage))
+    return folder is None or any(folder.glob("*.nbc"))
+
+
+def _load(stage: int) -> None:
+    function = _function(stage)
+    signature = ((WORLD_TYPE, types.int64, types.int64), types.int64)
+    compiled = CFunc(function, signature, {}, {"error_model": "numpy"})
+    use_cache(compiled, function)
+    compiled.compile()
+    _loaded[stage] = compiled
+
+
+def _compile_together(stages: list[int]) -> None:
+    """Workers only fill the cache. If one fails, this process compiles what is missing."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    count = min(cores, len(stages), _MOST_WORKERS)
+    turns = [*range(count), *reversed(range(count))]
+    shares = [[stage for at, stage in enumerate(stages) if turns[at % len(turns)] == turn] for turn in range(count)]
+    workers = []
+    try:
+        for share in shares[1:]:
+            with contextlib.suppress(OSError):
+                line = [sys.executable, "-P", "-m", __name__, *map(str, share)]
+                quiet = subprocess.DEVNULL
+                workers.append(subprocess.Popen(line, stdin=quiet, stdout=quiet, stderr=quiet))
+        for stage in shares[0]:
+            _load(stage)
+        for worker in workers:
+            worker.wait()
+    finally:
+        for worker in workers:
+            worker.kill()
+            worker.wait()
+
+
+def prepare(stages: Collection[int]) -> None:
+    if not JIT_ENABLED:
+        INTERPRETED.update({stage + 1: _function(stage) for stage in stages})
+        return
+    if all(stage in _loaded for stage in stages):
+        return
+    with _lock:
+        wanted = [stage for stage in _SOURCES if stage in stages and stage not in _loaded]
+        if missing := [stage for stage in wanted if not _is_cached(stage)]:
+            announce_compiling()
+            _compile_together(missing)
+        for stage in wanted:
+            if stage not in _loaded:
+                _load(stage)
+
+
+def address(stage: int) -> int:
+    return int(_loaded[stage].address) if JIT_ENABLED else stage + 1
+
+
+def caller(stage: int, world: World) -> Callable[[int, int], int]:
+    """A function that runs a prepared stage on a world. Compiled, it releases the GIL."""
+    if JIT_ENABLED:
+        compiled, pointer = _PROTOTYPE(address(stage)), world._memory.ctypes.data
+        return lambda first, second: int(compiled(pointer, first, second))
+    return np.errstate(all="ignore")(lambda first, second: int(INTERPRETED[stage + 1](world, first, second)))
+
+
+if __name__ == "__main__":
+    for _stage in sys.argv[1:]:
+        _load(int(_stage))

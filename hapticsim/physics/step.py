@@ -1,0 +1,122 @@
+"""One tick. The same model, inputs and state give the same bits."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import HUGE, compose, matrix, normalised, power, smaller, turn_by
+from hapticsim.physics.base.vectors import Vec6, dot
+from hapticsim.physics.bodies import LOOK_AHEAD, SKIN, place, publish, publish_joints, surface_speed, tumble
+from hapticsim.physics.forces import find_velocities, list_bodies, wake_driven
+from hapticsim.physics.layout.jobs import (
+    ADVANCE_JOINTS,
+    CHOOSE,
+    COMMIT,
+    FEEL,
+    FIND_REACTIONS,
+    FOLLOW_GRIPS,
+    FORWARD,
+    INTEGRATE,
+    TICKS_WHILE_EVENTS_FIT,
+)
+from hapticsim.physics.layout.model import NONE, SEMI_IMPLICIT
+from hapticsim.physics.layout.state import NOT_FINITE
+from hapticsim.physics.layout.world import COLLIDE, EXPLICIT, JOINTS, SOLVE, TOOLS, World, fail, run
+from hapticsim.physics.sleep import sleep_islands
+
+ATTEMPTS = 3
+OVERRUN = 1e-3  # m
+RUNAWAY = 1e100  # a squared speed or place beyond this counts as not finite
+
+
+@kernel
+def _outran_margins(world: World) -> bool:
+    """Whether a blow has sent a body so far past where contacts were looked for that it could tunnel."""
+    outran = False
+    for number in range(world.awake_count):
+        index = world.awake[number]
+        node, body = world.nodes[index], world.bodies[index]
+        if (
+            not power(node.solved, node.solved) + dot(world.motions[index].pose.pos, world.motions[index].pose.pos)
+            < RUNAWAY
+        ):
+            fail(world, NOT_FINITE, index)
+        travel = world.dt * surface_speed(body, node.solved)
+        if travel > node.reach + smaller(0.5 * body.thickness, OVERRUN) and travel < HUGE:
+            node.reach, outran = SKIN + LOOK_AHEAD * travel, True
+    return outran
+
+
+@kernel
+def _solve_tick(world: World) -> None:
+    world.iterations, world.time = 0, (world.header[0].age + (not world.instant)) * world.dt
+    list_bodies(world)
+    wake_driven(world)
+    if len(world.tools) > 0:
+        run(world, TOOLS, FOLLOW_GRIPS, 0)
+    for _ in range(ATTEMPTS):
+        run(world, COLLIDE, 0, 0)
+        find_velocities(world, True)
+        if world.header[0].fault or not _outran_margins(world) or world.instant:
+            return
+
+
+@kernel
+def _advance_bodies(world: World) -> None:
+    dt = world.dt
+    for number in range(world.awake_count):
+        index = world.awake[number]
+        node, body, motion = world.nodes[index], world.bodies[index], world.motions[index]
+        motion.moved, motion.sink = 1.05 * dt * surface_speed(body, node.drift), node.sink
+        if body.joint != NONE or node.explicit:
+            continue
+        spin = node.drift.angular
+        if body.isotropic or body.jointed:
+            orientation = normalised(compose(turn_by(spin * dt), motion.orientation))
+            motion.twist = node.solved
+        else:
+            orientation, local = tumble(body, motion.orientation, spin @ motion.pose.rot, dt)
+            bounced = (node.solved.angular - spin) @ motion.pose.rot
+            motion.twist = Vec6(node.solved.linear, matrix(orientation) @ (local + bounced))
+        place(world, index, motion.pose.pos + node.drift.linear * dt, orientation)
+
+
+@kernel
+def _finish_tick(world: World, last: bool) -> None:
+    run(world, SOLVE, COMMIT, 0)
+    if len(world.tools) > 0:
+        run(world, TOOLS, FEEL, 0)
+    if len(world.joints) > 0:
+        run(world, JOINTS, FIND_REACTIONS, int(last))
+    if world.integrator != SEMI_IMPLICIT:
+        run(world, EXPLICIT, CHOOSE, 0)
+    _advance_bodies(world)
+    if len(world.joints) > 0:
+        run(world, JOINTS, ADVANCE_JOINTS, 0)
+    if world.sleep:
+        sleep_islands(world)
+    for number in range(world.awake_count):
+        if last or not world.motions[world.awake[number]].awake:
+            publish(world, world.awake[number])
+    if world.integrator != SEMI_IMPLICIT:
+        run(world, EXPLICIT, INTEGRATE, 0)
+    world.header[0].tick += 1
+    world.header[0].age += 1
+
+
+def step(world: World, job: int, ticks: int) -> int:
+    """Advance, and return the fault. FORWARD leaves the accelerations in the scratch instead, and the state changed."""
+    header = world.header[0]
+    for tick in range(ticks if header.fault == 0 else 0):
+        world.instant = job == FORWARD
+        _solve_tick(world)
+        if header.fault:
+            for index in range(len(world.pose)):
+                publish(world, index)
+            break
+        crowded = job == TICKS_WHILE_EVENTS_FIT and 4 * (world.events_written - world.events_taken) > len(world.events)
+        if job != FORWARD:
+            _finish_tick(world, crowded or tick == ticks - 1)
+        if crowded:
+            break
+    publish_joints(world)
+    if header.fault and len(world.tools) > 0:
+        run(world, TOOLS, FEEL, 0)
+    return header.fault
