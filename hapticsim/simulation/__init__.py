@@ -1,0 +1,26 @@
+"""Private, but for `Simulation`. The engine by body and joint names: no clock, socket or hardware."""
+
+from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB
+from hapticsim.simulation.building import build_model
+from hapticsim.simulation.controller import Controller, load_controller
+from hapticsim.simulation.couplings import GripDefaults
+from hapticsim.simulation.engine import ENGINE_VERSION, Engine, LocalModel
+from hapticsim.simulation.library import Simulation
+from hapticsim.simulation.model import Model
+from hapticsim.simulation.reports import EVENT_WORDS
+
+__all__ = [
+    "ATTACHED",
+    "CLUTCH",
+    "ENGINE_VERSION",
+    "EVENT_WORDS",
+    "GRAB",
+    "Controller",
+    "Engine",
+    "GripDefaults",
+    "LocalModel",
+    "Model",
+    "Simulation",
+    "build_model",
+    "load_controller",
+]

@@ -1,0 +1,99 @@
+"""A user's own function, run before every tick."""
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+import numpy as np
+
+from hapticsim._errors import InputError
+from hapticsim._jit import entry
+from hapticsim.scene.description import Floats
+from hapticsim.simulation.engine import Engine
+
+ARGUMENTS = "time, position, velocity, pose, body_velocity, effort, target, applied"
+
+
+def _describe(error: BaseException) -> str:
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename != __file__]
+    place = (
+        f" ({frames[-1].filename}, line {frames[-1].lineno})" if frames and not isinstance(error, SyntaxError) else ""
+    )
+    return f"{type(error).__name__}: {str(error).strip()}{place}"
+
+
+def load_controller(name: str) -> Callable[..., Any]:
+    """From "file.py:function" or "package.module:function"."""
+    source, _, attribute = name.rpartition(":")
+    if not source or not attribute.isidentifier():
+        raise InputError(f"controller {name!r}: write it as file.py:function or package.module:function.")
+    if source.endswith(".py") and not Path(source).is_file():
+        raise InputError(f"controller {name!r}: there is no file {source}.")
+    try:
+        module = _run_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"controller {name!r}: loading it raised {_describe(error)}") from None
+    function: Callable[..., Any] | None = getattr(module, attribute, None)
+    if not callable(function):
+        raise InputError(f"controller {name!r}: {source} has no function {attribute}({ARGUMENTS}).")
+    return function
+
+
+def _run_file(path: Path) -> Any:
+    """As Python runs a script: the modules beside it can be imported."""
+    spec = importlib.util.spec_from_file_location(f"_hapticsim_controller_{path.stem}", path)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.resolve().parent))
+    spec.loader.exec_module(module)
+    return module
+
+
+@entry
+def _first_not_finite(array: Floats) -> int:
+    for row in range(array.shape[0]):
+        for column in range(array.shape[1]):
+            if not np.isfinite(array[row, column]):
+                return row
+    return -1
+
+
+def _read_only(array: Floats) -> Floats:
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+class Controller:
+    """The arrays of joints have one number each, in the scene's order. A numba function is compiled at once."""
+
+    def __init__(self, function: Callable[..., Any], engine: Engine) -> None:
+        seen = engine.joint_position[:, 0], engine.joint_velocity[:, 0], engine.pose, engine.velocity
+        self._arguments = (*map(_read_only, seen), engine.effort[:, 0], engine.target[:, 0], engine.applied)
+        self._outputs = {"effort": engine.effort, "target": engine.target, "applied": engine.applied}
+        self._function, self._engine = function, engine
+        self.error: BaseException | None = None
+        _first_not_finite(engine.applied)
+        if isinstance(function, numba.core.dispatcher.Dispatcher) and function._can_compile:
+            try:
+                function.compile(tuple(map(numba.typeof, (0.0, *self._arguments))))
+            except Exception as error:
+                raise InputError(f"the controller, which is given ({ARGUMENTS}), does not compile: {error}") from None
+
+    def run(self) -> str:
+        """Returns why it failed, if it did."""
+        self.error = None
+        try:
+            self._function(self._engine.time, *self._arguments)
+        except (Exception, SystemExit) as error:
+            self.error = error
+            return f"the controller raised {_describe(error)}"
+        for name, array in self._outputs.items():
+            if (row := _first_not_finite(array)) >= 0:
+                return f"the controller set {name}[{row}] to a value that is not finite (NaN or infinite)"
+        return ""

@@ -1,0 +1,69 @@
+"""What of an old model's state still holds in an edited one. Things are matched by name."""
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from hapticsim.physics.layout.jobs import KEEP_CONTACTS, KEEP_GAINS, KEEP_STATE, KEEP_TARGET
+from hapticsim.physics.layout.model import NONE
+from hapticsim.scene.description import WORLD, Body, Description, Floats, Joint
+from hapticsim.simulation.couplings import GripDefaults
+
+Side = tuple[Description, list[int], list[GripDefaults]]  # with the engine's order of joints, and the couplings
+
+
+def _same(a: Any, b: Any, names: tuple[str, ...] | None = None) -> bool:
+    if a is b:
+        return True
+    if dataclasses.is_dataclass(a) and type(a) is type(b):
+        names = names or tuple(field.name for field in dataclasses.fields(a))
+        return all(_same(getattr(a, name), getattr(b, name)) for name in names)
+    if isinstance(a, tuple) and isinstance(b, tuple) and a and dataclasses.is_dataclass(a[0]):
+        return len(a) == len(b) and all(map(_same, a, b))
+    return np.array_equal(a, b) if isinstance(a, np.ndarray) else bool(a == b)
+
+
+def _body_flags(new: Body, old: Body) -> int:
+    if not _same(new, old, ("fixed", "position", "orientation", "velocity", "angular_velocity")):
+        return 0  # the edit has placed it
+    flags = KEEP_STATE | KEEP_CONTACTS * _same(new, old, ("pieces", "centre"))
+    if new.servo and old.servo:
+        flags |= KEEP_TARGET * _same(new.servo, old.servo, ("position", "orientation"))
+        flags |= KEEP_GAINS * _same(new.servo, old.servo, ("linear", "angular"))
+    return flags
+
+
+def _joint_flags(new: Joint, old: Joint) -> int:
+    if not _same(new, old, ("type", "anchor", "axis", "position", "velocity", "closes_loop")):
+        return 0
+    return (
+        KEEP_STATE
+        | KEEP_TARGET * _same(new, old, ("target", "target_velocity"))
+        | KEEP_GAINS * (new.gains == old.gains)
+    )
+
+
+def mapping_between(new: Side, old: Side, keep_state: bool) -> Floats:
+    (now, order, couplings), (before, old_order, old_couplings) = new, old
+    rows = np.tile([float(NONE), 0.0], (len(now.bodies) + len(now.joints) + len(now.tools), 1))
+    if not keep_state:
+        return rows.ravel()
+    bodies = {body.name: index for index, body in enumerate(before.bodies)}
+    for index, body in enumerate(now.bodies):
+        if body.name in bodies:
+            rows[index] = bodies[body.name], _body_flags(body, before.bodies[bodies[body.name]])
+
+    def was(body: int) -> int | None:
+        return WORLD if body == WORLD else bodies.get(now.bodies[body].name)
+
+    joints = {before.joints[index].name: (place, before.joints[index]) for place, index in enumerate(old_order)}
+    for place, joint in enumerate(now.joints[index] for index in order):
+        old_place, old_joint = joints.get(joint.name, (NONE, None))
+        if old_joint and (was(joint.parent), was(joint.child)) == (old_joint.parent, old_joint.child):
+            rows[len(now.bodies) + place] = old_place, _joint_flags(joint, old_joint)
+    for index, (tool, old_tool) in enumerate(zip(now.tools, before.tools, strict=False)):
+        stays = was(tool.body) == old_tool.body and rows[tool.body, 1] and _same(tool, old_tool, ("scale", "offset"))
+        if stays and couplings[index].dof == old_couplings[index].dof:
+            rows[len(now.bodies) + len(now.joints) + index] = index, KEEP_STATE
+    return rows.ravel()
