@@ -41,7 +41,7 @@ def build(spec: SceneSpec, assets: Assets, notes: Notes) -> tuple[Description, l
         bodies=tuple(made.bodies),
         joints=tuple(joints),
         tools=_tools(each_tool(spec), made.bodies, numbers, notes),
-        excluded=_excluded(spec, numbers, notes) + _within_robots(spec, made.bodies),
+        excluded=_excluded(spec, numbers, notes),
     )
     return description, made.appearances
 
@@ -96,10 +96,3 @@ def _excluded(spec: SceneSpec, numbers: dict[str, int], notes: Notes) -> tuple[t
             raise here.error("bodies: name two different bodies.")
         pairs.add((first, second))
     return tuple(sorted(pairs))
-
-
-def _within_robots(spec: SceneSpec, bodies: Sequence[Body]) -> tuple[tuple[int, int], ...]:
-    links = [n for n, body in enumerate(bodies) if body.pieces and body.robot >= 0]
-    robots = itertools.groupby(links, lambda n: bodies[n].robot)
-    apart = [list(group) for robot, group in robots if not spec.robot[robot].self_collision]
-    return tuple(pair for group in apart for pair in itertools.combinations(group, 2))

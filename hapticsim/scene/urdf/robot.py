@@ -88,6 +88,7 @@ class _Robot:
             groups=groups,
             collides_with=collides_with,
             robot=self.number,
+            self_collision=table.self_collision,
         )
         colour = read_colour(own.colour or table.colour, self.notes)
         looks = tuple(look._replace(colour=colour or look.colour) for look in (self.shapes.looks(link) if link else ()))
