@@ -3,13 +3,13 @@
 import functools
 import os
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hapticsim_client import log_format, mcap_file
+from hapticsim_client import dataframe, log_format, mcap_file
 from hapticsim_client.log_format import CHANGES, CONTROLS, EVENTS, FRAMES, HEADER, TICKS, LogError, Rows
 from hapticsim_client.wire import Message
 
@@ -56,6 +56,10 @@ class Log:
         for block in self.blocks():
             data += block.data.cast("B")
         return np.frombuffer(data, self._row)
+
+    def to_dataframe(self, columns: Sequence[str] | None = None) -> Any:
+        """A pandas DataFrame with a row for each tick, and all columns or only those named. Needs the `data` extra."""
+        return dataframe.to_dataframe(self, columns)
 
     def changes(self) -> list[Message]:
         """Every request that changed the world, markers included, each with its `tick`."""
