@@ -5,11 +5,11 @@ import contextlib
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from hapticsim._errors import InputError
 from hapticsim.cli._arguments import add_record_arguments, add_stream_arguments, positive
+from hapticsim.cli._progress import progress_bar
 
 if TYPE_CHECKING:
     from hapticsim.recording.playback import Playback
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("log", metavar="LOG", help="a log that --record wrote")
+    add("log", metavar="LOG", help="a log that --record wrote, or a table with the columns time, x, y, z")
     add("--verify", action="store_true", help="exit 0 only if every tick gives the recorded state")
-    add("--scene", metavar="SCENE", help="play the hand's motion against this scene instead")
+    add("--scene", metavar="SCENE", help="play the hand's motion against this scene instead; a table needs it")
+    add("--rig", action="append", default=[], help="for a table: the rig that it was measured on, one for each tool")
+    add("--rate", type=positive, metavar="HZ", help="for a table: ticks a second (default: the scene's)")
     add(
         "--speed",
         type=positive,
@@ -61,12 +63,17 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _open(arguments: argparse.Namespace) -> "Playback":
+    from hapticsim.data.table_source import is_table
     from hapticsim.recording.playback import Playback
     from hapticsim.recording.sources import LogSource
     from hapticsim.scene import load_scene
     from hapticsim.simulation import ENGINE_VERSION
 
+    if is_table(arguments.log):
+        return _open_table(arguments)
     source = LogSource(arguments.log)
+    if arguments.rig or arguments.rate:
+        raise InputError(f"{source.name}: a log keeps its own rig and rate. --rig and --rate are for tables.")
     if not source.log.complete:
         print(f"Warning: {source.name} was cut off. Its first {len(source)} ticks are whole.", file=sys.stderr)
     if source.header.get("engine") != ENGINE_VERSION:
@@ -75,25 +82,33 @@ def _open(arguments: argparse.Namespace) -> "Playback":
     return Playback(source, load_scene(arguments.scene) if arguments.scene else None)
 
 
+def _open_table(arguments: argparse.Namespace) -> "Playback":
+    from hapticsim.data.table_source import NEEDS_SCENE, read_motion, table_playback
+    from hapticsim.devices.rig import load_rig
+    from hapticsim.scene import load_scene
+
+    if not arguments.scene:
+        raise InputError(f"{arguments.log}: {NEEDS_SCENE}")
+    if arguments.verify:
+        raise InputError(
+            f"{arguments.log}: a table has no recorded states to verify. --record it, and verify that log."
+        )
+    scene, rigs = load_scene(arguments.scene), [load_rig(rig) for rig in arguments.rig]
+    motion = read_motion(arguments.log, scene, rigs)
+    for warning in motion.warnings:
+        print(f"Warning: {warning}", file=sys.stderr)
+    return table_playback(arguments.log, motion, scene, rigs, arguments.rate)
+
+
 def _run_through(playback: "Playback", arguments: argparse.Namespace) -> None:
     from hapticsim.recording.replay import Destination, replay
 
     destination = arguments.record and Destination(arguments.record, arguments.overwrite, arguments.record_frames)
     started = time.perf_counter()
-    with _progress(len(playback.source)) as progress:
+    with progress_bar("Replaying", len(playback.source)) as progress:
         replay(playback, arguments.verify, destination, progress)
     seconds = playback.tick / playback.rate
     speed = seconds / (time.perf_counter() - started)
     print(f"Replayed {playback.tick} ticks ({seconds:g} s) at {speed:.1f} times real time.")
     if arguments.verify:
         print("Verified: every tick gave the recorded state.")
-
-
-@contextlib.contextmanager
-def _progress(ticks: int) -> Iterator[Callable[[int], object]]:
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        task = bar.add_task("Replaying", total=ticks)
-        yield lambda tick: bar.update(task, completed=tick)

@@ -48,7 +48,7 @@ class Playback:
         self.as_recorded = scene is None and not edit
         self.listener: Any = Listener()
         self.events: list[Message] | None = None  # set it to a list to gather contact events and markers there
-        self._other_scene, self._edit = scene is not None, edit
+        self._other_scene, self._edit = scene is not None and not source.header.get("table"), edit
         scene = scene or self._logged_scene()
         try:
             grips = [GripDefaults(**grip) for grip in source.header["grips"]]

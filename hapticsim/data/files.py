@@ -1,0 +1,77 @@
+"""Opening a log, and writing a result so that nothing is lost."""
+
+import contextlib
+import os
+import secrets
+import sys
+import warnings
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from hapticsim._errors import InputError
+from hapticsim_client import Log, LogError, read_log
+
+
+def warn(message: object) -> None:
+    print(f"Warning: {message}", file=sys.stderr)
+
+
+@contextlib.contextmanager
+def reading(path: str) -> Iterator[Log]:
+    """What is missing from the log is told once, in plain words."""
+    try:
+        log = read_log(path)
+    except LogError as error:
+        raise InputError(str(error)) from None
+    if not log.complete:
+        warn(f"{path} was cut off, or is still being recorded. All of its whole ticks are used.")
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield log
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        warn(message)
+
+
+class Output:
+    """The file that --out names. It appears whole or not at all, and replaces another only if that was asked for."""
+
+    def __init__(self, path: Path, endings: Collection[str], overwrite: bool, inputs: Iterable[str]) -> None:
+        self.path, self.ending, self._overwrite = path, path.suffix.lower(), overwrite
+        if self.ending not in endings:
+            raise self._error(f"the name must end in one of {', '.join(endings)}")
+        if not os.path.isdir(path.parent):
+            raise self._error(f"the folder {path.parent} does not exist")
+        if os.path.exists(path):
+            if not path.is_file():
+                raise self._error("this is not an ordinary file")
+            if any(os.path.exists(source) and path.samefile(source) for source in inputs):
+                raise self._error("this is a file that is being read")
+        self._check_free()
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[BinaryIO]:
+        """It can be written again later."""
+        target = Path(os.path.realpath(self.path))
+        part = target.with_name(f".hapticsim-{secrets.token_hex(4)}.part")
+        try:
+            file = part.open("xb")
+        except OSError as error:
+            raise self._error(str(error.strerror)) from None
+        try:
+            with file:
+                yield file
+            self._check_free()
+            part.replace(target)
+            self._overwrite = True
+        except OSError as error:
+            raise OSError(f"--out {self.path}: {error.strerror or error}") from None
+        finally:
+            part.unlink(missing_ok=True)
+
+    def _check_free(self) -> None:
+        if os.path.lexists(self.path) and not self._overwrite:
+            raise self._error("the file exists. Choose another name, or pass --overwrite.")
+
+    def _error(self, cause: str) -> InputError:
+        return InputError(f"--out {self.path}: {cause}")

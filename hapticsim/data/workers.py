@@ -1,0 +1,142 @@
+"""Spreading a sweep's runs over local cores, or over a Dask cluster. Each yields (index, result) as runs end."""
+
+import asyncio
+import contextlib
+import hashlib
+import multiprocessing
+import os
+import signal
+import threading
+import warnings
+from collections import deque
+from collections.abc import Generator, Sequence
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+from hapticsim._errors import InputError, import_extra
+from hapticsim._version import version
+from hapticsim.data.run import Result, Run, failure, perform
+
+Results = Generator[tuple[int, Result], None, None]
+
+_CONNECT_SECONDS = 10
+_SAMPLE_BYTES = 2**20
+
+
+def on_local_cores(runs: Sequence[Run], jobs: int) -> Results:
+    """Not a process pool, which gives up on all its work when one process dies."""
+    waiting = deque(enumerate(runs))
+    busy: dict[Any, tuple[int, _Worker]] = {}
+    idle: list[_Worker] = []
+    try:
+        while waiting or busy:
+            while waiting and len(busy) < jobs:
+                (index, run), worker = waiting.popleft(), idle.pop() if idle else _Worker()
+                busy[worker.pipe] = index, worker
+                worker.begin(run)
+            for pipe in wait(list(busy)):
+                index, worker = busy.pop(pipe)
+                try:
+                    result = worker.pipe.recv()
+                    idle.append(worker)
+                except (EOFError, OSError):
+                    result = failure(f"its process died (exit code {worker.close()}), perhaps for lack of memory")
+                yield index, result
+    finally:
+        for worker in [*idle, *(worker for _, worker in busy.values())]:
+            worker.close()
+
+
+class _Worker:
+    def __init__(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        self.pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_work, args=(theirs,), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def begin(self, run: Run) -> None:
+        """If it has died, that shows when its answer is read."""
+        with contextlib.suppress(OSError):
+            self.pipe.send(run)
+
+    def close(self) -> int | None:
+        self._process.kill()
+        self._process.join()
+        self.pipe.close()
+        return self._process.exitcode
+
+
+def _work(pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent hears Ctrl-C too, and ends this process
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    with contextlib.suppress(EOFError, OSError):
+        while True:
+            pipe.send(perform(pipe.recv()))
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def connect(address: str) -> Any:
+    """A client of a cluster whose workers have this release."""
+    distributed = import_extra("distributed", "cluster", "--scheduler")
+    try:
+        client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from None
+    for worker, found in client.run(version, on_error="return").items():
+        if found != version():
+            client.close()
+            raise InputError(
+                f"--scheduler {address}: the worker {worker} needs hapticsim {version()}, but has: {found}"
+            )
+    return client
+
+
+def on_cluster(runs: Sequence[Run], client: Any) -> Results:
+    """Dask gives up on all that a worker was doing when it died, so each of those gets another try by itself."""
+    distributed = import_extra("distributed", "cluster", "--scheduler")
+    contents = _contents(client, {run.path for run in runs})
+
+    def submit(index: int) -> Any:
+        return client.submit(perform, runs[index], contents.get(runs[index].path), pure=False)
+
+    futures, suspects = {submit(index): index for index in range(len(runs))}, []
+    for future in distributed.as_completed(futures, loop=client.loop):
+        if future.status == "error" and isinstance(future.exception(), distributed.KilledWorker):
+            suspects.append(futures[future])
+        else:
+            yield futures[future], _result(future)
+    for index in suspects:
+        yield index, _result(submit(index))
+
+
+def _result(future: Any) -> Result:
+    try:
+        return list(future.result())
+    except (Exception, asyncio.CancelledError) as error:
+        return failure(f"the cluster did not finish it: {type(error).__name__}: {error}")
+
+
+def _contents(client: Any, paths: set[str]) -> dict[str, Any]:
+    """Sends the files that some worker cannot see. As tasks, not scattered data, they outlive a worker."""
+    here, there, contents = fingerprints(paths), client.run(fingerprints, paths, on_error="ignore").values(), {}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        for path, mark in here.items():
+            if not there or any(seen.get(path) != mark for seen in there):
+                contents[path] = client.submit(bytes, Path(path).read_bytes(), pure=False)
+    return contents
+
+
+def fingerprints(paths: set[str]) -> dict[str, tuple[int, bytes]]:
+    found = {}
+    for path in filter(os.path.isfile, paths):
+        with contextlib.suppress(OSError), open(path, "rb") as file:
+            found[path] = os.path.getsize(path), hashlib.sha256(file.read(_SAMPLE_BYTES)).digest()
+    return found
