@@ -23,7 +23,7 @@ from hapticsim.server.feed import Feed
 from hapticsim.server.link import Setup
 from hapticsim.server.loop_process import LoopProcess
 from hapticsim.server.memory import Block, new_block
-from hapticsim.server.options import MOCK, Options
+from hapticsim.server.options import DEFAULT_SCENE, MOCK, Options
 from hapticsim.server.orders import Orders, plan_stage
 from hapticsim.server.presenter import Presenter
 from hapticsim.server.signals import on_ending_signal
@@ -59,7 +59,9 @@ def serve(options: Options, loop: LoopProcess) -> None:
         rate = _choose_rate(options, scene, slots)
         _check_outputs(options)
         sockets = stack.enter_context(contextlib.closing(Sockets(options.endpoint, options.keys)))
-        mocks = [stack.enter_context(Mock(slot.rig)) if slot.port == MOCK else None for slot in slots]
+        # Whoever opens a chosen scene in the viewer wants to find it standing.
+        demo = not options.view or options.scene == DEFAULT_SCENE
+        mocks = [stack.enter_context(Mock(slot.rig, demo)) if slot.port == MOCK else None for slot in slots]
         stack.callback(loop.end, grace=0.5)  # before the mocks close
         built = Built.of(scene, rate, [GripDefaults(**coupling_for(slot.rig, rate)) for slot in slots])
         for warning in (*built.warnings, *_pairing_warnings(scene, slots)):

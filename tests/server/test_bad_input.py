@@ -64,7 +64,7 @@ def test_a_port_that_is_silent_or_busy_is_named_and_the_old_log_is_kept(refused,
     arguments = ["serve", *FREE, "--device", os.ttyname(slave), "--record", "old.mcap", "--overwrite"]
     assert os.ttyname(slave) in refused(*arguments)
     with serial.Serial(os.ttyname(slave), exclusive=True):
-        assert "use" in refused(*arguments)
+        assert "busy" in refused(*arguments)
     assert (tmp_path / "old.mcap").read_text() == "precious"
     os.close(master)
     os.close(slave)
