@@ -17,6 +17,7 @@ DONE, FAULT, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
 SUBCOMMANDS = {
     "serve": "run a scene in real time against a device or the mock",
     "replay": "simulate a log, or a table of grip motion, again",
+    "view": "show a running server or replay in a browser",
     "export": "write a log as CSV, Parquet or MCAP with JSON, a row for each tick",
     "report": "write a page of plots of a log, and say which trials are suspect",
     "sweep": "replay many logs over a grid of scene parameters into one table",

@@ -1,0 +1,40 @@
+"""A viser server that only pages from this machine can use."""
+
+import contextlib
+import functools
+import io
+import re
+from unittest import mock
+
+import viser
+import websockets.asyncio.server
+
+HOST = "127.0.0.1"
+
+_LOCAL_PAGE = re.compile(r"http://(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
+
+
+class LocalServer(viser.ViserServer):
+    """It takes the first free port from `port` on, or any if that is 0."""
+
+    def __init__(self, port: int) -> None:
+        # A browser lets any site open a socket to loopback, and viser has no setting that refuses them.
+        serve = functools.partial(websockets.asyncio.server.serve, origins=[_LOCAL_PAGE, None])
+        with mock.patch.object(websockets.asyncio.server, "serve", serve), contextlib.redirect_stdout(io.StringIO()):
+            super().__init__(HOST, port, verbose=False)
+        self.gui.configure_theme(show_share_button=False, show_logo=False, brand_color=(47, 111, 191))
+        self.scene.configure_default_lights(enabled=False)
+        self.scene.configure_environment_map(None)
+        self.scene.add_light_hemisphere("/sky", ground_color=(150, 145, 140), intensity=1.9, position=(0, 0, 1))
+        self.scene.add_light_directional("/sun", intensity=2.0, position=(-1.0, -0.45, 1.7), cast_shadow=True)
+
+    @property
+    def address(self) -> str:
+        return f"http://{HOST}:{self.get_port()}"
+
+    def request_share_url(self, verbose: bool = True) -> None:
+        """Hiding the button is not enough: a page could still ask viser to open its public tunnel."""
+
+    def stop(self) -> None:
+        with contextlib.redirect_stdout(io.StringIO()):
+            super().stop()

@@ -1,0 +1,78 @@
+"""`hapticsim view`"""
+
+import argparse
+import contextlib
+import os
+import sys
+import threading
+import time
+import webbrowser
+from collections.abc import Callable
+from pathlib import Path
+
+from hapticsim._errors import InputError, import_extra
+from hapticsim_client.wire import DEFAULT_ENDPOINT
+
+_DEFAULT_PORT = 5871
+_LAST_PORT = 64_000  # leaves room to look for a free one
+_RECONNECT_SECONDS = 1.5  # in which a window that is open already finds the new viewer
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--endpoint", default=DEFAULT_ENDPOINT, metavar="ADDRESS", help="the server's address (default: %(default)s)"
+    )
+    parser.add_argument("--keys", type=Path, metavar="FOLDER", help="for a server that needs keys")
+    parser.add_argument(
+        "--port",
+        type=_port,
+        default=_DEFAULT_PORT,
+        help="the page's port on loopback, or the next that is free; 0 for any (default: %(default)s)",
+    )
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+    parser.add_argument("--attached", action="store_true", help=argparse.SUPPRESS)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.attached:
+        threading.Thread(target=_end_with_input, daemon=True).start()
+    import_extra("viser", "view", "The viewer")
+    from hapticsim_client.viewer.app import Viewer
+
+    try:
+        viewer = Viewer(arguments.endpoint, arguments.keys, arguments.port)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    with contextlib.closing(viewer), contextlib.suppress(KeyboardInterrupt):
+        address = viewer.main.server.address
+        clear = "\r\x1b[K" if sys.stdout.isatty() else ""  # the server may be keeping a status line there
+        print(f"{clear}Viewer: {address}  (for a participant: {viewer.participant.server.address})", flush=True)
+        if not arguments.no_browser and _has_desktop():
+            threading.Thread(target=_open, args=(address, lambda: viewer.watched), daemon=True).start()
+        viewer.run()
+    return 0
+
+
+def _port(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and int(text) <= _LAST_PORT):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 0 to {_LAST_PORT}")
+    return int(text)
+
+
+def _end_with_input() -> None:
+    """The server holds the other end. There is nothing to save, and the main thread may be waiting for that server."""
+    while os.read(sys.stdin.fileno(), 1024):
+        pass
+    os._exit(0)
+
+
+def _has_desktop() -> bool:
+    """Without one, `webbrowser` would start a text browser in the server's terminal."""
+    screen = sys.platform in ("darwin", "win32") or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    return bool(screen) and sys.stdout.isatty()
+
+
+def _open(address: str, watched: Callable[[], bool]) -> None:
+    time.sleep(_RECONNECT_SECONDS)
+    if not watched():
+        webbrowser.open(address)
