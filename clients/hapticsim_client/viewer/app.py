@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from hapticsim_client.client import Client
-from hapticsim_client.viewer.feed import Feed
+from hapticsim_client.viewer.feed import Feed, Sight
 from hapticsim_client.viewer.pages import MainPage, ParticipantPage, Stage
 from hapticsim_client.viewer.remote import Remote
 from hapticsim_client.viewer.web import LocalServer
@@ -23,7 +23,8 @@ class Viewer:
 
     def __init__(self, endpoint: str, keys: Path | None, port: int) -> None:
         self._endpoint = endpoint
-        self._stage: Stage | None = None
+        self.stage: Stage | None = None
+        self.drawn: Sight | None = None
         with contextlib.ExitStack() as stack:
             self.feed = Feed(stack.enter_context(Client(endpoint, timeout=_FEED_TIMEOUT, keys=keys)))
             self.remote = Remote(lambda: Client(endpoint, timeout=_REQUEST_TIMEOUT, keys=keys), self.feed)
@@ -44,7 +45,7 @@ class Viewer:
         while not until():
             start, worked = time.monotonic(), time.thread_time()
             self.draw()
-            period = _FRAME_SECONDS if self.watched else _UNWATCHED_SECONDS
+            period = _FRAME_SECONDS if self.watched or self.remote.pilot.busy else _UNWATCHED_SECONDS
             period = max(period, (time.thread_time() - worked) / _BUSY_SHARE)
             time.sleep(max(0.0, start + period - time.monotonic()))
 
@@ -53,11 +54,12 @@ class Viewer:
         if (sight := self.feed.sight) is None:
             self._show_waiting()
             return
-        if self._stage is None or self._stage.description is not sight.description:
-            self._stage = Stage(sight, self._stage)
-        poses = self._stage.figures.poses(sight.state)
-        self.main.show(sight, self._stage, poses)
-        self.participant.show(sight, self._stage, poses)
+        if self.stage is None or self.stage.description is not sight.description:
+            self.stage = Stage(sight, self.stage)
+        poses = self.stage.figures.poses(sight.state)
+        self.main.show(sight, self.stage, poses)
+        self.participant.show(sight, self.stage, poses)
+        self.drawn = sight
 
     def _show_waiting(self) -> None:
         self.main.controls.show_waiting(self._endpoint)

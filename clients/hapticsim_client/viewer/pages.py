@@ -100,7 +100,7 @@ class MainPage:
         server.gui.main_panel.dock_right()
         server.gui.main_panel.set_width(280)
         self.controls = Controls(server.gui, remote, self._grab, self._ask_to_fit, participant)
-        self._instruments, self._mouse = Instruments(server.gui), Mouse(server.scene, feed, remote)
+        self._instruments, self.mouse = Instruments(server.gui), Mouse(server.scene, feed, remote)
         self._stage: Stage | None = None
         self._drawn: tuple[Bodies, Forces] | None = None
         self._steerable = self._fit_asked = False
@@ -112,14 +112,14 @@ class MainPage:
             bodies, forces = self._set_stage(sight, stage, poses)
             bodies.draw(poses, controls.see_through.value)
             forces.draw(state, sight.tool_bodies, controls.contacts.value)
-            self._mouse.draw(sight, controls.handles.value)
+            self.mouse.draw(sight, controls.handles.value)
         if self._fit_asked:
             self._fit_asked = False
             camera.aim(self.server, stage.figures.to_page(stage.figures.bounds(poses)))
         self._instruments.show(sight, controls.plotted.value)
         if time.monotonic() >= self._next_panel:
             self._next_panel = time.monotonic() + _PANEL_SECONDS
-            controls.show(sight, self._mouse.tool)
+            controls.show(sight, self.mouse.tool)
 
     def _set_stage(self, sight: Sight, stage: Stage, poses: Poses) -> tuple[Bodies, Forces]:
         before, self._stage, figures, scene = self._stage, stage, stage.figures, self.server.scene
@@ -130,7 +130,7 @@ class MainPage:
             self._drawn = Bodies(scene, figures, poses), Forces(scene, figures)
             self._steerable = steerable
             if steerable:
-                self._mouse.attach(figures, self._drawn[0])
+                self.mouse.attach(figures, self._drawn[0])
         if not before or before.framing is not stage.framing:
             camera.aim(self.server, figures.to_page(figures.extent))
         return self._drawn
@@ -139,5 +139,5 @@ class MainPage:
         self._fit_asked = True
 
     def _grab(self) -> None:
-        if self._mouse.tool:
-            self._remote.with_hand(functools.partial(self._remote.pilot.toggle_grab, tool=self._mouse.tool))
+        if self.mouse.tool:
+            self._remote.with_hand(functools.partial(self._remote.pilot.toggle_grab, tool=self.mouse.tool))

@@ -132,7 +132,7 @@ class Remote:
         self._worker.add(job)
 
     def close(self) -> None:
-        self._worker.add(self.pilot.let_go)
+        self._worker.add(self.pilot.finish)
         self._worker.close()
         self._stopper.close()
 
