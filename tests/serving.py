@@ -106,7 +106,8 @@ class Server:
             self.process.wait()
             if self.client:
                 self.client.close()
-            print(self.output)  # pytest shows it if the test failed
+            if "pytest" in sys.modules:
+                print(self.output)  # it is shown if the test failed
             self._folder.cleanup()
 
     def __enter__(self):

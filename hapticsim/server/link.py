@@ -72,6 +72,7 @@ class Batch:
     actions: "list[Action]"
     stage: StagePlan | None = None
     restarts: bool = False  # it resets or loads, which clears a fault
+    moves: bool = False  # it may put something in the tool's way, or take it away
     patience: float | None = None  # seconds that it may wait for the tools to be free; None is not to wait
     prepared: Any = field(default=None, init=False)  # the stage, once the loop's mailbox has made it ready
     failure: str = field(default="", init=False)  # why it could not

@@ -10,6 +10,7 @@ import numpy as np
 from hapticsim.devices.device import Device
 from hapticsim.server import link
 from hapticsim.server.clock import Clock
+from hapticsim.server.easing import Easing
 from hapticsim.server.link import Batch, Control, Record, Setup
 from hapticsim.server.outbox import Outbox
 from hapticsim.server.rows import SCALARS, raw_row
@@ -38,9 +39,9 @@ class Loop:
         self._setup, self._devices, self._inbox, self._outbox = setup, devices, inbox, outbox
         row = np.zeros(1, raw_row(len(devices)))
         self._words, self._buttons = row.view(np.int64), row["buttons"][0]
-        self._grips, self._wrenches = list(row["grip"][0]), list(row["simulated"][0])
+        self._grips, self._wrenches = list(row["grip"][0]), row["simulated"][0]
         self._device_rows = [row["device"][0, i : i + 1].view(np.uint8) for i in range(len(devices))]
-        self._no_wrench = np.zeros(6)
+        self._easing = Easing(len(devices), setup.rate)
         self._held = [0] * len(devices)  # buttons that the control socket holds down
         self._world = World(stage, row, outbox, setup)
         self._waiting: deque[Batch] = deque()
@@ -76,11 +77,16 @@ class Loop:
         mask = ~ATTACHED if self._detached else -1
         for i, device in enumerate(devices):
             self._buttons[i] = (device.sense(self._grips[i]) | self._held[i]) & mask
+        wrenches = self._wrenches
         if running:
             world.advance()
+        else:
+            wrenches[:] = 0.0
         self._stop_if_unsafe()
-        for device, wrench in zip(devices, self._wrenches, strict=True):
-            device.actuate(wrench if running else self._no_wrench, effects=running and not self._paused)
+        if self._easing.active:
+            wrenches = self._easing.apply(wrenches, world.world_tick)
+        for i, device in enumerate(devices):
+            device.actuate(wrenches[i], running and not self._paused)
         self._record(clock, now, running)
         if running:
             self._end_tick()
@@ -174,6 +180,10 @@ class Loop:
         if self._halted and batch.prepared and not batch.restarts:
             self._refuse(batch, "halted")
             return
+        if batch.restarts:  # the first force is then 0
+            self._easing.cancel()
+        elif batch.moves:
+            self._easing.expect_step(self._wrenches, world.world_tick)
         world.apply(batch)
         if batch.restarts and self._halted:
             world.fault, self._halted, self._detached = 0, False, True
@@ -220,6 +230,7 @@ class Loop:
         self._end_steps()
         if paused != self._paused:
             self._paused, self._detached = paused, True
+            self._easing.expect_step(self._wrenches, self._world.world_tick)
             if not paused:
                 for device in self._devices:
                     device.ramp()
@@ -234,6 +245,7 @@ class Loop:
         """The world stands still, and the motors stay off, until the user resets and arms."""
         self._stop_devices("the controller failed" if source == "controller" else "the simulation has a fault")
         self._halted = True
+        self._easing.cancel()
         self._outbox.notify(self._world.tick, "halted", cause)
         self._end_steps()
 

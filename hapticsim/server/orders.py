@@ -12,6 +12,7 @@ from typing import Any, Protocol
 
 from hapticsim._errors import InputError
 from hapticsim.devices.effect_table import build_effects
+from hapticsim.recording.actions import PlaceBody, PlaceJoint
 from hapticsim.recording.plan import Built, Plan, plan_changes, rebuilds
 from hapticsim.scene import Scene, bundled_scenes, load_scene, parse_scene
 from hapticsim.scene.loading import BUNDLED
@@ -138,7 +139,9 @@ class Orders:
         self._sent[number := next(self._numbers)] = job
         patience = None if job.deadline is None else job.deadline - time.monotonic()
         stage = job.stage[0] if job.stage else None
-        self._loop.send(Batch(number, self._presenter.revision, job.plan.actions, stage, job.plan.restarts, patience))
+        plan, revision = job.plan, self._presenter.revision
+        moves = bool(stage) or any(isinstance(action, PlaceBody | PlaceJoint) for action in plan.actions)
+        self._loop.send(Batch(number, revision, plan.actions, stage, plan.restarts, moves, patience))
 
     def _build_next(self) -> None:
         if self._to_build and self._building is None and self._to_build[0].plan is None:

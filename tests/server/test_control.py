@@ -175,6 +175,19 @@ def test_an_edit_changes_what_the_hand_feels(server):
     server.until(lambda state: felt_stiffness(state) == pytest.approx(75, rel=0.05))
 
 
+def test_a_change_makes_no_step_in_the_force_and_a_reload_starts_it_from_zero(server):
+    press(server)
+    lifted = server.client.set_body("finger", position=[0, 0, 0.05])
+    press(server)
+    reloaded = server.client.load(WALL)
+    wait_for(lambda: len(read_log(server.log)) > reloaded + 20)
+    ticks = read_log(server.log).ticks()
+    simulated, wanted = (ticks[name][:, 0, 2] for name in ("simulated", "wanted"))
+    assert np.diff(simulated[lifted - 2 : lifted + 20]).min() < -0.25
+    assert abs(np.diff(wanted[lifted - 2 : lifted + 20])).max() < 0.1
+    assert wanted[reloaded - 2] > 0.25 > 0.001 > abs(wanted[reloaded - 1 : reloaded + 20]).min()
+
+
 def test_a_change_can_wait_until_the_tool_is_free(server, context):
     press(server)
     trial = server.client.status()["trial"]

@@ -1,0 +1,40 @@
+"""Spreading out the step in force that a change of the world can make."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+_SECONDS = 0.15
+# N and N m. A smaller step is left alone, so that frequent changes elsewhere in the scene do not blur the force.
+_NOTICED = np.array([0.1] * 3 + [0.002] * 3)
+
+
+class Easing:
+    """Idle, and at no cost, except just after a change."""
+
+    def __init__(self, devices: int, rate: float) -> None:
+        self.active = False
+        self._before, self._offset, self._eased = (np.zeros((devices, 6)) for _ in range(3))
+        self._ticks, self._left, self._watch_until = max(1, round(_SECONDS * rate)), 0, 0
+
+    def expect_step(self, wrenches: Floats, world_tick: int) -> None:
+        """`wrenches` are the last before the change. Beside the loop, a change is felt only after a whole step."""
+        self._before[:], self._watch_until, self.active = wrenches, world_tick + 2, True
+
+    def cancel(self) -> None:
+        self._left, self.active = 0, False
+        self._offset[:] = 0.0  # after a fault it may not be finite
+
+    def apply(self, wrenches: Floats, world_tick: int) -> Floats:
+        if world_tick < self._watch_until:
+            step = self._before - wrenches
+            self._before[:] = wrenches
+            if (noticed := (np.abs(step) > _NOTICED).any(axis=1, keepdims=True)).any():
+                self._offset[:] = self._offset * (self._left / self._ticks) + step * noticed
+                self._left = self._ticks
+        else:
+            self.active = self._left > 0
+        self._eased[:] = wrenches + self._offset * (self._left / self._ticks)
+        self._left = max(0, self._left - 1)
+        return self._eased
