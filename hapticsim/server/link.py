@@ -37,6 +37,7 @@ class StagePlan:
     model: "Model"
     memory: Block
     effects: Any
+    step_cost: float  # seconds, with everything awake
     mapping: Any = None  # carries the state over from the stage before
 
 

@@ -51,10 +51,19 @@ def plan_stage(built: Built, mapping: Any = None) -> tuple[StagePlan, Engine]:
     block = new_block(built.model.size)
     try:
         engine = Engine(built.model, block.map())
-        return StagePlan(built.model.slim(), block, build_effects(built.scene), mapping), engine
+        return StagePlan(built.model.slim(), block, build_effects(built.scene), _step_cost(built), mapping), engine
     except BaseException:
         block.forget()
         raise
+
+
+def _step_cost(built: Built) -> float:
+    trial, costs = Engine(built.model), []
+    for _ in range(3):
+        start = time.thread_time()
+        trial.step()
+        costs.append(time.thread_time() - start)
+    return min(costs)
 
 
 @dataclass

@@ -19,7 +19,7 @@ _EVENTS_AT_ONCE = 1024
 class Stage:
     def __init__(self, plan: StagePlan, devices: int, control: Callable[..., Any] | None) -> None:
         model = plan.model
-        self.effects, self.mapping = plan.effects, plan.mapping
+        self.effects, self.mapping, self.step_cost = plan.effects, plan.mapping, plan.step_cost
         self.engine = Engine(model, plan.memory.map(), initialise=False)
         self.local = LocalModel(model)
         self.controls = LoggedController(control, self.engine) if control else None

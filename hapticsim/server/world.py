@@ -73,6 +73,8 @@ class World:
             batch.prepared.engine.adopt(self.stage.engine, batch.prepared.mapping)
             self._use(batch.prepared)
             self.revision += 1
+        if batch.restarts:
+            self._beside, self._run = self._is_heavy, 0
         for action in batch.actions:
             action.apply(self.stage.engine)
         if self.stage.controls:
@@ -120,7 +122,7 @@ class World:
         """After the row has gone. Only now does the side thread start, so that its use of the GIL delays no force."""
         if self.stepping == IN_TICK:
             self._report()
-            self._choose_place(self.step_cost > _TOO_HEAVY / self._setup.rate, _SLOW_STEPS)
+            self._choose_place(self.step_cost > _TOO_HEAVY / self._setup.rate, 1 if self._is_heavy else _SLOW_STEPS)
         elif self.stepping == BEGUN:
             self.settled = False
             self._side.begin(self.stage.engine)
@@ -135,6 +137,9 @@ class World:
 
     def _use(self, stage: Stage) -> None:
         self.stage, engine, tools = stage, stage.engine, stage.tools
+        self._is_heavy = stage.step_cost > _TOO_HEAVY / self._setup.rate  # whenever it is awake, as it is at first
+        if self._is_heavy:
+            self._beside, self._run = True, 0
         for name in ("simulated", "touch"):
             self._row[name] = 0
         self._row["held"], self._row["grip_in_scene"] = -1, (0, 0, 0, 1, 0, 0, 0)
