@@ -1,6 +1,6 @@
 """Private, but for `Simulation`. The engine by body and joint names: no clock, socket or hardware."""
 
-from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB
+from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB, SCRIPTED
 from hapticsim.simulation.building import build_model
 from hapticsim.simulation.controller import Controller, load_controller
 from hapticsim.simulation.couplings import GripDefaults
@@ -15,6 +15,7 @@ __all__ = [
     "ENGINE_VERSION",
     "EVENT_WORDS",
     "GRAB",
+    "SCRIPTED",
     "Controller",
     "Engine",
     "GripDefaults",

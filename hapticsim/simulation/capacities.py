@@ -33,7 +33,6 @@ def capacities(description: Description, filled: Mapping[str, int], linkage: Lin
     rows += 12 * tools + 6 * filled["servos"]
     blocks = min(moving * (moving - 1) // 2, 5 * contacts + 6 * rows + moving)
     explicit, reference = description.settings.integrator != "semi-implicit", description.settings.contact != "penalty"
-    planes = 2 * shapes.most_faces
     return {
         **{name: filled[name] for name in CONSTANT},
         "start_inputs": 17 * bodies + 10 * joints + 8 * len(INPUTS),
@@ -61,8 +60,7 @@ def capacities(description: Description, filled: Mapping[str, int], linkage: Lin
         "saved": 6 * moving * explicit,
         "dense": reference * (2 * (6 * REFERENCE_POINTS) ** 2 + 64 * 13 * contacts),
         "mapping": 2 * (bodies + joints + tools),
-        "overlap_edges": 2 * (8 * planes + shapes.most_corners),
-        "overlap_planes": planes,
+        "overlap_edges": 8 * shapes.most_corners + 256,
     }
 
 

@@ -97,10 +97,9 @@ class Engine:
         self._command(jobs.RESET, 0)
 
     def tie_tools(self) -> None:
-        """Tie each tool to its grip as it is now, with the force fully on. Not for a hand."""
+        """Tie each tool to its grip as it is now, and not as it will be at the next tick."""
         if len(self.buttons):
             stages.caller(TOOLS, self.world)(jobs.FOLLOW_GRIPS, 0)
-            self._tables["tool_states"]["presence"] = 1.0
 
     def set_body(self, index: int, pose: ArrayLike | None = None, velocity: ArrayLike | None = None) -> None:
         if pose is not None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from hapticsim._errors import SimulationError
-from hapticsim.physics.layout.world import ATTACHED
+from hapticsim.physics.layout.world import ATTACHED, SCRIPTED
 from hapticsim.scene import Scene
 from hapticsim.scene.description import Floats
 from hapticsim.simulation.building import build_model
@@ -94,7 +94,7 @@ class Simulation:
     def reset(self) -> None:
         """Put everything back as the scene has it."""
         engine = self._engine
-        engine.grip[:], engine.buttons[:] = np.eye(1, 13, 3), ATTACHED
+        engine.grip[:], engine.buttons[:] = np.eye(1, 13, 3), ATTACHED | SCRIPTED
         engine.reset()
         engine.tie_tools()
         self.take_events()

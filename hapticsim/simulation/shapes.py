@@ -25,7 +25,7 @@ class Shapes:
     def __init__(self, tables: Tables) -> None:
         self._tables = tables
         self._shared: dict[Any, Columns] = {}
-        self.most_faces, self.most_corners = len(_PRISM), 4 * len(_PRISM)
+        self.most_corners = 0
         self.kinds: set[int] = set()
         self._cube = self._add_hull(_CUBE)
 
@@ -139,7 +139,7 @@ class Shapes:
         first_corners = tables.extend("corners", len(corners), {"": corners}) + np.cumsum(sides) - sides
         faces = {"normal": _face_normals(points, hull.faces), "first_corner": first_corners, "corners": sides}
         tables.extend("faces", len(sides), faces)
-        self.most_faces, self.most_corners = max(self.most_faces, len(sides)), max(self.most_corners, len(corners))
+        self.most_corners = max(self.most_corners, len(corners))
         return {"first_vertex": first_vertex, "first_face": first_face, "faces": len(sides), "inside": points.mean(0)}
 
     def _mesh(self, mesh: Triangles) -> Columns:

@@ -116,3 +116,60 @@ def jenga(layers=18):
                 position, size = [position[1], 0, position[2]], [0.025, 0.075, 0.015]
             blocks.append(box(f"j{layer}_{slot + 1}", position, size))
     return blocks
+
+
+def write_obj(path, vertices, faces):
+    lines = [f"v {x!r} {y!r} {z!r}" for x, y, z in np.asarray(vertices, float).tolist()]
+    path.write_text("\n".join(lines + [f"f {a + 1} {b + 1} {c + 1}" for a, b, c in faces]) + "\n")
+    return {"type": "mesh", "file": path.name}
+
+
+def terrain(path, cells, width, height=lambda x, y: 0 * x):
+    """An open square of triangles about the origin."""
+    x, y = np.meshgrid(*[np.linspace(-width / 2, width / 2, cells + 1)] * 2, indexing="ij")
+    corner = (np.arange(cells)[:, None] * (cells + 1) + np.arange(cells)).ravel()
+    quads = corner[:, None] + [0, cells + 1, cells + 2, 1]
+    faces = np.concatenate([quads[:, [0, 1, 2]], quads[:, [0, 2, 3]]])
+    shape = write_obj(path, np.stack([x, y, height(x, y)], axis=-1).reshape(-1, 3), faces)
+    return {"name": "floor", "fixed": True, "shape": shape}
+
+
+def corners(size):
+    return np.array([[x, y, z] for x in (-1, 1) for y in (-1, 1) for z in (-1, 1)]) * np.asarray(size) / 2
+
+
+def turned_hull(size):
+    """A box that the engine cannot recognise as one: its points are turned, and the shape is turned back."""
+    turn = Rotation.from_rotvec([0.3, 0.5, -0.2])
+    return {"type": "convex", "points": turn.apply(corners(size)), "orientation": turn.inv().as_quat(scalar_first=True)}
+
+
+def random_shape(rng, size):
+    kind = rng.choice(["box", "sphere", "capsule", "cylinder", "convex", "tube", "compound"])
+    a, b, c = size * rng.uniform(0.4, 1.0, 3)
+    if kind == "compound":
+        return [
+            {"type": "box", "size": [a, b / 2, c / 2]},
+            {"type": "sphere", "radius": c / 3, "position": [a / 3, 0, c / 5]},
+        ]
+    points = rng.normal(size=(20, 3))
+    options = {
+        "box": {"size": [a, b, c]},
+        "sphere": {"radius": a / 2},
+        "capsule": {"radius": a / 4, "length": b / 2},
+        "cylinder": {"radius": a / 2, "length": b},
+        "convex": {"points": points / np.linalg.norm(points, axis=1, keepdims=True) * [a, b, c] / 2},
+        "tube": {"inner_radius": 0.3 * a, "outer_radius": a / 2, "length": b},
+    }
+    return {"type": str(kind), **options[kind]}
+
+
+def bin_walls(half, thickness=0.01):
+    """A closed box of inner half width `half`, centred on the origin."""
+    walls = []
+    for axis in range(3):
+        for sign in (-1, 1):
+            size = np.full(3, 2 * (half + thickness))
+            size[axis] = thickness
+            walls.append(box(f"wall{axis}{sign}", np.eye(3)[axis] * sign * (half + thickness / 2), size, fixed=True))
+    return walls

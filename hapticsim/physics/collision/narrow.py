@@ -26,7 +26,7 @@ from hapticsim.physics.collision.primitives import (
     sphere_on_box,
     sphere_on_point,
 )
-from hapticsim.physics.collision.sweep import clear_touch, led, look_further
+from hapticsim.physics.collision.sweep import clear_touch, is_deep, led, look_further
 from hapticsim.physics.contact.events import end_touch
 from hapticsim.physics.contact.pool import drop_unseen, keep, mark_live, normal_of
 from hapticsim.physics.layout.jobs import FIND_ALL, FIND_DEEP
@@ -35,7 +35,6 @@ from hapticsim.physics.layout.state import Pair
 from hapticsim.physics.layout.world import SHAPES, World, run
 
 GRAZE = 5e-5  # m: a step this low, such as a seam between flush surfaces, is passed over
-DEEP = 1e-3  # m: an overlap beyond this, and beyond a tenth of a piece, is measured by its volume
 
 
 @kernel
@@ -99,10 +98,10 @@ def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> flo
     while attempt != NONE:
         _collide_primitives(world)
         gap = -touch.depth if attempt == 0 else gap
-        attempt = look_further(query, touch, attempt, thickness)
+        attempt = look_further(query, touch, attempt, thickness, query.loaded)
     if touch.count == 0 or touch.passes or touch.depth < -query.margin:
         return gap
-    if a.kind != SPHERE and b.kind != SPHERE and touch.depth > larger(DEEP, 0.1 * thickness):
+    if a.kind != SPHERE and b.kind != SPHERE and is_deep(touch.depth, thickness):
         run(world, SHAPES, FIND_DEEP, 0)
     index = keep(world, touch, False)
     if index != NONE and touch.feature != NONE and dot(query.lead, query.lead) == 0.0:

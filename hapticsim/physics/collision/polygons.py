@@ -103,8 +103,8 @@ def lay(touch: Touch, outline: Outline) -> None:
 
 
 @kernel
-def overlay(touch: Touch, spare: Rows[Vec3], pushed: Outline, pushing: Outline) -> None:
-    """The footprint that two outlines share. At least one is a polygon."""
+def overlay(touch: Touch, spare: Rows[Vec3], pushed: Outline, pushing: Outline, slack: float) -> None:
+    """The footprint that two outlines share. At least one is a polygon, which is widened by `slack`."""
     plane = Pose(touch.frame, touch.origin)
     cut, cutter = (pushed, pushing) if pushing.count > 2 else (pushing, pushed)
     lay(touch, cut)
@@ -114,7 +114,8 @@ def overlay(touch: Touch, spare: Rows[Vec3], pushed: Outline, pushing: Outline) 
     for index in range(cutter.count):
         point = flat(to_local(plane, cutter.points[index]))
         line = cross(last, point) * sign
-        clip(touch, spare, line, ON_LINE * (abs(line.y) + abs(line.z)))
+        length = abs(line.y) + abs(line.z)
+        clip(touch, spare, line + CENTRE * (slack * length), ON_LINE * length)
         last = point
 
 

@@ -63,7 +63,7 @@ def _face(rot: Mat3, half: Vec3, face: int) -> tuple[Mat3, Vec3]:
 
 
 @inlined
-def _facing(direction: Vec3) -> int:
+def facing(direction: Vec3) -> int:
     axis = largest_axis(abs(direction))
     return 2 * axis + (direction[axis] > 0.0)
 
@@ -107,7 +107,7 @@ def box_on_plane(query: Query, touch: Touch, box: Pose, half: Vec3, plane: Pose)
     touch.depth = dot(abs(down), half) - height
     if touch.depth >= -query.margin:
         touch.frame, touch.origin = plane.rot, box.pos - plane.rot.z * height
-        _lay_box(touch, transpose(plane.rot) @ box.rot, Vec3(0.0, 0.0, height), half, _facing(down))
+        _lay_box(touch, transpose(plane.rot) @ box.rot, Vec3(0.0, 0.0, height), half, facing(down))
 
 
 @kernel
@@ -124,7 +124,7 @@ def _face_contact(world: World, pushed: Pose, pushed_half: Vec3, base: Pose, bas
     touch = world.touch
     frame, size = _face(base.rot, base_half, face)
     touch.frame, touch.origin = frame, base.pos + frame.z * size.z
-    incident = _facing(-(frame.z @ pushed.rot))
+    incident = facing(-(frame.z @ pushed.rot))
     _lay_box(touch, transpose(frame) @ pushed.rot, (pushed.pos - touch.origin) @ frame, pushed_half, incident)
     touch.feature = 8 * face + incident
     for side in range(4):
@@ -156,10 +156,10 @@ def _best_edges(rot: Mat3, position: Vec3, half_a: Vec3, half_b: Vec3, beat: flo
 def _edge_contact(world: World, a: Pose, half_a: Vec3, b: Pose, half_b: Vec3, normal: Vec3) -> None:
     """Each box shows the face at its edge that is nearer to the normal; the edges cross at a corner of the patch."""
     touch, outlines = world.touch, world.outlines
-    box_outline(outlines[0], a, half_a, _facing(-(normal @ a.rot)))
-    box_outline(outlines[1], b, half_b, _facing(normal @ b.rot))
+    box_outline(outlines[0], a, half_a, facing(-(normal @ a.rot)))
+    box_outline(outlines[1], b, half_b, facing(normal @ b.rot))
     touch.frame, touch.origin = frame_along(normal), to_world(b, with_signs(half_b, normal @ b.rot))
-    overlay(touch, world.spare, outlines[0], outlines[1])
+    overlay(touch, world.spare, outlines[0], outlines[1], 0.0)
 
 
 @kernel

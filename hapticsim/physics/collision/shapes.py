@@ -1,5 +1,82 @@
+"""The stage for all but hard spheres, boxes and planes: other shapes, soft materials and deep overlaps."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import smaller
+from hapticsim.physics.collision.clusters import copy_touch
+from hapticsim.physics.collision.convex import touch_plane
+from hapticsim.physics.collision.meshes import touch_mesh
+from hapticsim.physics.collision.overlap import touch_exactly
+from hapticsim.physics.collision.polygons import CENTRE
+from hapticsim.physics.collision.solids import load_solid
+from hapticsim.physics.collision.sweep import clear_touch, is_deep
+from hapticsim.physics.collision.swept import touch_swept
+from hapticsim.physics.collision.tubes import on_wall, touch_tube, touch_tubes
+from hapticsim.physics.contact.pool import keep
+from hapticsim.physics.layout.jobs import FIND_DEEP
+from hapticsim.physics.layout.model import BOX, HULL, MESH, PLANE, TUBE
+from hapticsim.physics.layout.work import Solid
 from hapticsim.physics.layout.world import World
+
+GIVE = 0.9  # of the thinner piece's half width: a soft contact turns hard at this depth, so nothing sinks through
+
+
+@kernel
+def _keep_touch(world: World, x: Solid, y: Solid) -> None:
+    touch, query = world.touch, world.query
+    if touch.count == 0 or touch.passes or touch.depth < -query.margin:
+        return
+    soft, thickness = world.pairs[query.pair].mix.stiffness > 0.0, smaller(x.piece.thickness, y.piece.thickness)
+    if soft and touch.depth - GIVE * thickness > -query.margin:
+        touch.field -= CENTRE * (GIVE * thickness)
+        keep(world, touch, False)
+        touch.field += CENTRE * (GIVE * thickness)
+    polyhedra = x.piece.kind in (BOX, HULL) and y.piece.kind in (BOX, HULL, PLANE)
+    if polyhedra and (touch.depth > 0.0 if soft else is_deep(touch.depth, thickness)):
+        touch_exactly(world, x, y)
+    keep(world, touch, soft)
+
+
+@kernel
+def _collide(world: World, x: Solid, y: Solid, flipped: bool) -> float:
+    """y is the later kind. Returns an overlap that they do not exceed."""
+    query, touch, depth = world.query, world.touch, 0.0
+    world.cluster_count = 0
+    if y.piece.kind == PLANE:
+        clear_touch(touch)
+        touch.flipped = flipped
+        touch_plane(world, x, y.pose)
+        depth = touch.depth
+        if x.piece.kind == TUBE:
+            on_wall(touch, x)
+    elif y.piece.kind == MESH:
+        touch_mesh(world, x, y, flipped)
+    elif x.piece.kind == TUBE:
+        touch_tubes(world, x, y, flipped)
+    elif y.piece.kind == TUBE:
+        touch_tube(world, x, y, flipped)
+    else:
+        axis, depth = touch_swept(world, x, y, -query.axis if flipped else query.axis, flipped, query.loaded)
+        query.axis = -axis if flipped else axis
+    gathered = y.piece.kind == MESH or y.piece.kind == TUBE
+    for index in range(world.cluster_count if gathered else 1):
+        if gathered:
+            copy_touch(touch, world.clusters[index])
+            query.lead = touch.lead
+        _keep_touch(world, x, y)
+    return depth
 
 
 def collide_shapes(world: World, job: int, _: int) -> int:
+    """Keep the queried pieces' contacts or, for FIND_DEEP, only replace `world.touch` by an exact one."""
+    query, a, b = world.query, world.solids[0], world.solids[1]
+    load_solid(world, a, query.piece_a, query.hint_a)
+    load_solid(world, b, query.piece_b, query.hint_b)
+    flipped = a.piece.kind > b.piece.kind or (a.piece.kind == b.piece.kind == TUBE and a.piece.radius > b.piece.radius)
+    flipped = world.touch.flipped if job == FIND_DEEP else flipped
+    x, y = (b, a) if flipped else (a, b)
+    if job == FIND_DEEP:
+        touch_exactly(world, x, y)
+    else:
+        world.touch.depth = _collide(world, x, y, flipped)
+        query.hint_a, query.hint_b = a.hint, b.hint
     return 0

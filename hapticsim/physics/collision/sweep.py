@@ -9,6 +9,13 @@ from hapticsim.physics.layout.work import Query, Touch
 FAST = 0.2  # of the thinner piece's half width, travelled sideways in a tick
 ADVANCES = 6
 ARRIVED = 1e-6  # m
+DEEP = 1e-3  # m
+
+
+@kernel
+def is_deep(depth: float, thickness: float) -> bool:
+    """Whether a hard overlap is more than two faces can describe."""
+    return depth > DEEP and depth > 0.1 * thickness
 
 
 @kernel
@@ -23,19 +30,19 @@ def led(query: Query, pose: Pose) -> Pose:
 
 
 @kernel
-def look_further(query: Query, touch: Touch, attempt: int, thickness: float) -> int:
+def look_further(query: Query, touch: Touch, attempt: int, thickness: float, trusted: bool) -> int:
     """Conservative advancement. Given what attempt number `attempt` found, set the lead and number of the next.
 
     NONE ends the search. A contact's plane reaches beyond its edges, so before it may stop a body that has not yet
     arrived, the body is moved up to it. A slow body that does hit gets the contact at its true place after all,
-    because that conserves angular momentum exactly.
+    because that conserves angular momentum exactly. A `trusted` contact is one that already bears a load.
     """
     if attempt == ADVANCES or touch.passes or touch.depth < -query.margin:
         return NONE
     closing = dot(query.travel, touch.frame.z) * (1.0 if touch.flipped else -1.0)
     gap, length = -touch.depth, dot(query.travel, query.travel)
     fast = length - closing * closing > (FAST * thickness) ** 2
-    if attempt == 0 and (query.loaded or gap <= ARRIVED or closing <= gap or (touch.on_face and not fast)):
+    if attempt == 0 and (trusted or gap <= ARRIVED or closing <= gap or (touch.on_face and not fast)):
         return NONE
     done = dot(query.lead, query.travel) / length
     if gap > ARRIVED and closing * (1.0 - done) <= gap:

@@ -29,7 +29,7 @@ def settle(world: World) -> None:
     list_bodies(world)
     run(world, COLLIDE, 1, 0)
     for index in range(world.header[0].pairs):
-        world.pairs[index].gap = 0.0
+        world.pairs[index].gap, world.pairs[index].axis = 0.0, ZERO
     publish_all(world)
 
 

@@ -33,7 +33,7 @@ DAMPING_TIME = 1e-3  # s
 SHEAR = 0.25  # friction's stiffness over the normal one
 PUSH_OUT = 0.05  # m/s: the fastest that an overlap is undone
 EASING = 0.2  # the share of a small overlap that is undone in a tick
-FLUSH = 1e-7  # m
+LEVEL = 1e-7  # m
 SLIDING = 1e-3  # m/s: surfaces that meet faster than this start with dynamic friction
 TILTS = Vec3(0.0, 1.0, 1.0)
 
@@ -108,21 +108,28 @@ def _find_centre(term: Term, contact: Contact) -> None:
     """Evaluate the normal force at the start of the tick; friction acts where that presses."""
     field = term.wanted - term.rate
     pressed = pressed_points(contact, field)
-    moments, term.radius, term.pressed = contact.moments, contact.spin_radius, True
-    if pressed == 0 and not (contact.fresh and abs(dot(abs(field), Vec3(1.0, 0.1, 0.1))) * term.lag < FLUSH):
-        moments, term.pressed = NOTHING, False
-    elif 0 < pressed < contact.count:
+    moments, term.radius, term.pressed = contact.moments if pressed else NOTHING, contact.spin_radius, pressed > 0
+    if 0 < pressed < contact.count:
         moments, area = pressed_moments(contact, field)
         term.radius = spread(area) if area.x.x > 0.0 else 0.0
-    # Surfaces that start flush count as pressed, or a tower would need an iteration for each storey.
     term.hessian = scaled(moments, term.gain)
-    term.impulse = term.hessian @ field if pressed else ZERO
-    term.centre = term.impulse / term.impulse.x if term.impulse.x > 1e-200 else CENTRE
-    if not term.pressed:
-        best, term.radius = dot(field, CENTRE), 0.0
-        for index in range(contact.count):
-            if dot(field, contact.points[index]) > best:
-                best, term.centre = dot(field, contact.points[index]), contact.points[index]
+    term.impulse = term.hessian @ field
+    if contact.load > 0.0 and term.impulse.x > 1e-200:
+        term.centre = term.impulse / term.impulse.x
+        return
+    # With no load to go by, it is the middle of the points that are as good as level with the deepest.
+    highest, level = deepest(contact.points, contact.count, field), LEVEL / term.lag
+    summed, near = ZERO, 0
+    for index in range(contact.count):
+        weight = larger(dot(field, contact.points[index]) - highest + level + larger(highest, 0.0), 0.0)
+        summed, near = summed + contact.points[index] * weight, near + (weight > 0.0)
+    term.centre, term.radius = (
+        summed / summed.x,
+        contact.spin_radius if near == contact.count else term.radius * term.pressed,
+    )
+    if contact.fresh and near == contact.count and abs(highest) < level:
+        # Surfaces that start flush count as pressed, or a tower would need an iteration for each storey.
+        term.hessian, term.pressed = scaled(contact.moments, term.gain), True
 
 
 @inlined

@@ -15,9 +15,9 @@ from hapticsim.physics.base.algebra import (
 from hapticsim.physics.base.vectors import Vec6
 from hapticsim.physics.bodies import frame_position
 from hapticsim.physics.layout.model import NONE
-from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB, Placement, World, plain, vector
+from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB, SCRIPTED, Placement, World, plain, vector
 
-GLIDE_TIME = 0.8  # s
+GLIDE_TIME, SCRIPTED_GLIDE_TIME = 0.8, 0.2  # s
 FADE_TIME = 0.15  # s, of the force on the hand under the clutch
 GRAB_REACH = 3e-3  # m at the grip
 
@@ -40,14 +40,14 @@ def follow_grip(world: World, index: int) -> None:
     state.presence = faded(state.presence, buttons, world.dt)
     if attached != state.attached:
         state.position, state.orientation = frame_position(body, motion), motion.orientation
-        state.attached, state.presence = attached, 0.0
+        state.attached, state.presence = attached, 1.0 if attached and buttons & SCRIPTED else 0.0
         if attached:
             state.glide, state.glide_offset = 1.0, state.position - position
             state.glide_turn = rotation_of(compose(state.orientation, conjugate(compose(turn, state.clutch_turn))))
     world.grip_twists[index] = STILL
     if attached:
-        glide = state.glide
-        share, pace = glide * glide * (3.0 - 2.0 * glide), -6.0 * glide * (1.0 - glide) / GLIDE_TIME
+        glide, duration = state.glide, SCRIPTED_GLIDE_TIME if buttons & SCRIPTED else GLIDE_TIME
+        share, pace = glide * glide * (3.0 - 2.0 * glide), -6.0 * glide * (1.0 - glide) / duration
         position += state.glide_offset * share
         turn = compose(turn_by(state.glide_turn * share), turn)
         if buttons & CLUTCH:
@@ -55,7 +55,7 @@ def follow_grip(world: World, index: int) -> None:
             state.clutch_turn = normalised(compose(conjugate(turn), state.orientation))
         else:
             state.position, state.orientation = position, compose(turn, state.clutch_turn)
-            state.glide = larger(glide - world.dt / GLIDE_TIME, 0.0)
+            state.glide = larger(glide - world.dt / duration, 0.0)
             twist = Vec6(vector(grip.twist.linear) * tool.scale, vector(grip.twist.angular) * int(tool.turns))
             world.grip_twists[index] = twist + Vec6(state.glide_offset, state.glide_turn) * pace
     world.grip_world[index] = Placement(plain(state.position), state.orientation)

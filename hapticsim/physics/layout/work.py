@@ -171,6 +171,7 @@ class Touch(Struct):
     frame: Mat3
     origin: Vec3
     field: Vec3
+    lead: Vec3
     depth: float  # along the normal; negative for a gap, which may be understated
     count: int  # 0 where there is no footprint
     feature: int
@@ -212,9 +213,3 @@ class Edge(Struct):
     start: Vec3
     end: Vec3
     face: int
-
-
-class Plane(Struct):
-    normal: Vec3
-    offset: float
-    first_owner: bool

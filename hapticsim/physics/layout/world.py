@@ -38,7 +38,6 @@ from hapticsim.physics.layout.work import (
     Local,
     Node,
     Outline,
-    Plane,
     Query,
     Row,
     Solid,
@@ -49,6 +48,7 @@ from hapticsim.physics.layout.work import (
 STEP, COLLIDE, SHAPES, SOLVE, JOINTS, TOOLS, EXPLICIT, REFERENCE, COMMAND = range(9)
 STAGES = 9
 ATTACHED, CLUTCH, GRAB = 1, 2, 4
+SCRIPTED = 8  # no hand is on the grip, so the force need not fade in
 TOUCH, IMPACT, RELEASE = range(3)
 MAX_CLUSTERS = 24
 CONTACT_WORDS = 18  # of a contact in a frame, before its polygon
@@ -211,7 +211,6 @@ class World(Struct):
     dense: Rows[float]  # for the reference solvers
     mapping: Rows[float]  # for adopting the state of another world
     overlap_edges: Rows[Edge]
-    overlap_planes: Rows[Plane]
     query: Query
     touch: Touch
     spare: Annotated[Rows[Vec3], 2 * MAX_OUTLINE]

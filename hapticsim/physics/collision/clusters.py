@@ -1,0 +1,64 @@
+"""Footprints on a mesh's triangles or a tube's sectors are gathered, and those in one plane joined into one patch."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import Pose, to_local
+from hapticsim.physics.base.vectors import dot
+from hapticsim.physics.collision.polygons import deepest, flat, thin_out, wrap
+from hapticsim.physics.layout.work import Touch
+from hapticsim.physics.layout.world import MAX_CLUSTERS, World
+
+SAME_NORMAL = 1.0 - 1e-8
+SAME_DEPTH = 2e-6  # m
+MOST_CORNERS = 40
+
+
+@kernel
+def copy_touch(to: Touch, touch: Touch) -> None:
+    to.frame, to.origin, to.field, to.lead = touch.frame, touch.origin, touch.field, touch.lead
+    to.depth, to.count, to.hollow, to.feature = touch.depth, touch.count, touch.hollow, touch.feature
+    to.flipped, to.on_face, to.passes, to.exact = touch.flipped, touch.on_face, touch.passes, touch.exact
+    for index in range(touch.count):
+        to.points[index] = touch.points[index]
+
+
+@kernel
+def _join(world: World, cluster: Touch, touch: Touch) -> bool:
+    """A rigid face rests on the convex hull of its supports just as it does on them."""
+    alike = cluster.flipped == touch.flipped and dot(cluster.frame.z, touch.frame.z) > SAME_NORMAL
+    if not alike or dot(cluster.lead, cluster.lead) + dot(touch.lead, touch.lead) > 0.0:
+        return False
+    cloud, plane, moved = world.spare, Pose(cluster.frame, cluster.origin), 0.0
+    for index in range(touch.count):
+        point = touch.points[index]
+        cloud[index] = flat(to_local(plane, touch.origin + touch.frame.x * point.y + touch.frame.y * point.z))
+        moved += dot(cloud[index] - cluster.points[0], cloud[index] - cluster.points[0])
+        if abs(dot(cluster.field, cloud[index]) - dot(touch.field, point)) > SAME_DEPTH:
+            return False
+    if moved > 1e-9:
+        for index in range(cluster.count):
+            cloud[touch.count + index] = cluster.points[index]
+        wrap(cluster, cloud, touch.count + cluster.count)
+        thin_out(cluster, MOST_CORNERS)
+    cluster.depth, cluster.on_face = max(cluster.depth, touch.depth), cluster.on_face or touch.on_face
+    return True
+
+
+@kernel
+def gather(world: World) -> None:
+    """Add `world.touch`, if it is near enough. When the list is full, the furthest gives way."""
+    touch, furthest = world.touch, 0
+    if touch.count == 0 or touch.passes:
+        return
+    touch.depth, touch.lead = deepest(touch.points, touch.count, touch.field), world.query.lead
+    if touch.depth < -world.query.margin:
+        return
+    for index in range(world.cluster_count):
+        if _join(world, world.clusters[index], touch):
+            return
+        furthest = index if world.clusters[index].depth < world.clusters[furthest].depth else furthest
+    if world.cluster_count < MAX_CLUSTERS:
+        furthest = world.cluster_count
+        world.cluster_count += 1
+    elif world.clusters[furthest].depth >= touch.depth:
+        return
+    copy_touch(world.clusters[furthest], touch)

@@ -1,0 +1,161 @@
+"""The footprint of any two convex pieces, or of one on a plane."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import HUGE, ZERO, Pose, column, frame_along, larger, norm, smaller, to_local, unit
+from hapticsim.physics.base.vectors import Vec3, cross, dot
+from hapticsim.physics.collision.gjk import separate
+from hapticsim.physics.collision.polygons import (
+    CENTRE,
+    clip,
+    deepest,
+    flat,
+    is_thin,
+    lay,
+    outline_heights,
+    overlay,
+    single_point,
+)
+from hapticsim.physics.collision.solids import centre_of, depth_along, find_outline, rounding, support
+from hapticsim.physics.layout.model import BOX, CYLINDER, HULL, TRIANGLE, TUBE
+from hapticsim.physics.layout.work import Outline, Solid
+from hapticsim.physics.layout.world import World
+
+SLACK = 1e-5  # m: how far a point or a segment may lie beyond a face, and a footprint's depth from GJK's
+NEAR_FACE = 1.0 - 2e-4  # the cosine within which a face's own normal is tried
+
+
+@kernel
+def _share_lines(world: World, pushed: Outline, pushing: Outline, radius: float) -> None:
+    """Two segments share a segment while they are so nearly parallel that its ends all but touch."""
+    touch = world.touch
+    plane = Pose(touch.frame, touch.origin)
+    lay(touch, pushed)
+    touch.field += outline_heights(plane, pushing)
+    start, end = flat(to_local(plane, pushing.points[0])), flat(to_local(plane, pushing.points[1]))
+    along = end - start
+    clip(touch, world.spare, along - CENTRE * dot(along, start), 0.0)
+    clip(touch, world.spare, CENTRE * dot(along, end) - along, 0.0)
+    for index in range(touch.count):
+        if cross(along, touch.points[index] - start).x ** 2 > 2.0 * SLACK * radius * dot(along, along):
+            touch.count = 0
+
+
+@kernel
+def footprint(world: World, x: Solid, y: Solid, normal: Vec3) -> float:
+    """What the two outlines along `normal` share. Returns its greatest depth."""
+    touch, pushed, pushing = world.touch, world.outlines[0], world.outlines[1]
+    find_outline(world, x, -normal, pushed)
+    find_outline(world, y, normal, pushing)
+    touch.frame, touch.count = frame_along(normal), 0
+    near = pushed.points[0] if x.piece.bound < y.piece.bound else pushing.points[0]
+    touch.origin = near + normal * dot(support(world, y, normal) + normal * rounding(y) - near, normal)
+    if pushed.count > 2 or pushing.count > 2:
+        slack = (
+            0.0 if pushed.count > 2 and pushing.count > 2 else SLACK * (1.0 + 2.0 * (x.piece.radius + y.piece.radius))
+        )
+        overlay(touch, world.spare, pushed, pushing, slack)
+    elif pushed.count == 2 and pushing.count == 2:
+        _share_lines(world, pushed, pushing, x.piece.radius + y.piece.radius + SLACK)
+    return deepest(touch.points, touch.count, touch.field) if touch.count else -HUGE
+
+
+@kernel
+def _face_near(world: World, normal: Vec3) -> Vec3:
+    """The normal of whichever of the two outlines is a face nearly along `normal`, or zero."""
+    pushed, pushing = world.outlines[0], world.outlines[1]
+    own = -dot(pushed.normal, normal) if pushed.count > 2 else 0.0
+    other = dot(pushing.normal, normal) if pushing.count > 2 else 0.0
+    return ZERO if larger(own, other) < NEAR_FACE else -pushed.normal if own > other else pushing.normal
+
+
+@kernel
+def _rests_on_face(world: World, x: Solid, y: Solid, normal: Vec3) -> bool:
+    """If the deepest point along a face's normal lies within that face, no other direction is better."""
+    touch = world.touch
+    touch.depth = depth_along(world, x, y, normal)
+    shallow = touch.depth < 0.1 * smaller(x.piece.thickness, y.piece.thickness)
+    return shallow and footprint(world, x, y, normal) > touch.depth - 1e-9
+
+
+@kernel
+def _side_face(world: World, x: Solid, y: Solid, most: float) -> Vec3:
+    """A face's normal, further than the cosine `most` from the contact's, along which they only graze; or zero."""
+    query, touch = world.query, world.touch
+    travel = -query.travel if touch.flipped else query.travel
+    for side in range(2):
+        solid, sign = (x, -1.0) if side else (y, 1.0)
+        kind, count = solid.piece.kind, 0
+        if kind == HULL:
+            support(world, solid, (touch.frame.z + unit(centre_of(x) - centre_of(y)) * 0.01) * sign)
+            count = world.vertices[solid.hint].spokes
+        for index in range(3 if kind == BOX else 1 if kind in (CYLINDER, TUBE, TRIANGLE) else count):
+            axis = solid.pose.pos if kind == TRIANGLE else column(solid.pose.rot, 2 - index)
+            if kind == HULL:
+                face = world.spokes[world.vertices[solid.hint].first_spoke + index].left
+                axis = solid.pose.rot @ world.faces[face].normal * sign
+            elif dot(axis, centre_of(x) - centre_of(y)) < 0.0:
+                axis = -axis
+            hints = x.hint, y.hint
+            depth = depth_along(world, x, y, axis) + larger(-dot(travel, axis), 0.0)
+            x.hint, y.hint = hints
+            if depth <= query.graze and dot(axis, touch.frame.z) < most:
+                return axis
+    return ZERO
+
+
+@kernel
+def _avoid_seams(world: World, x: Solid, y: Solid) -> None:
+    """The edge of a surface that is flush with the one being slid on must not be hit."""
+    touch, query = world.touch, world.query
+    if touch.count == 0 or (touch.count > 2 and not is_thin(touch, 2.0 * query.graze)):
+        return
+    polygons = world.outlines[0].count > 2 and world.outlines[1].count > 2
+    span = touch.points[touch.count - 1] - touch.points[0]
+    sliver = polygons or (touch.on_face and rounding(x) + rounding(y) == 0.0 and norm(span) < 2.0 * query.graze)
+    if not sliver and (touch.on_face or query.loaded):
+        return
+    side = _side_face(world, x, y, 0.9 if sliver else 2.0)
+    if dot(side, side) > 0.0:
+        touch.passes = sliver or footprint(world, x, y, side) == -HUGE
+        touch.on_face = True
+
+
+@kernel
+def touch_convex(world: World, x: Solid, y: Solid, guess: Vec3) -> None:
+    """`guess` is last tick's normal, or zero."""
+    touch, margin = world.touch, world.query.margin
+    normal, witness, found = guess, ZERO, False
+    if dot(guess, guess) > 0.0 and world.query.loaded:
+        find_outline(world, x, -guess, world.outlines[0])
+        find_outline(world, y, guess, world.outlines[1])
+        face = _face_near(world, guess)
+        found = dot(face, face) > 0.0 and _rests_on_face(world, x, y, face)
+    if not found:
+        normal, depth, witness = separate(world, x, y, guess, margin)
+        touch.frame, touch.depth, touch.count = frame_along(normal), depth, 0
+        if depth < -margin:
+            return
+        reached = footprint(world, x, y, normal)
+        face = _face_near(world, normal)
+        touch.on_face = dot(face, normal) > 1.0 - 1e-13
+        if dot(face, face) > 0.0 and not touch.on_face:
+            touch.on_face = depth_along(world, x, y, face) <= depth + 1e-9
+            reached = footprint(world, x, y, face) if touch.on_face else reached
+        if abs(reached - depth) < 2.0 * SLACK:
+            touch.field += CENTRE * (depth - reached)
+        elif reached < depth:
+            touch.origin = witness + touch.frame.z * depth
+            single_point(touch)
+    _avoid_seams(world, x, y)
+
+
+@kernel
+def touch_plane(world: World, x: Solid, plane: Pose) -> None:
+    touch, normal = world.touch, plane.rot.z
+    lowest = support(world, x, -normal)
+    height = dot(lowest - plane.pos, normal)
+    touch.frame, touch.origin, touch.depth = plane.rot, lowest - normal * height, rounding(x) - height
+    if touch.depth >= -world.query.margin:
+        find_outline(world, x, -normal, world.outlines[0])
+        lay(touch, world.outlines[0])
+        touch.field += CENTRE * (touch.depth - deepest(touch.points, touch.count, touch.field))

@@ -1,0 +1,135 @@
+"""A convex piece on a fixed triangle mesh.
+
+An edge that is flat or hollow can never be touched first, so a triangle with no ridge only pushes along its own
+normal, over what lies straight above it. At a ridge GJK gives the normal, which stands only if the neighbouring
+triangles fall away behind it. Inner edges therefore give no bumps.
+"""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import HUGE, ZERO, Mat3, Pose, column, largest, norm, to_local, to_world, transpose
+from hapticsim.physics.base.vectors import Vec3, cross, dot
+from hapticsim.physics.collision.clusters import gather
+from hapticsim.physics.collision.convex import footprint
+from hapticsim.physics.collision.hierarchy import extent, next_leaf
+from hapticsim.physics.collision.primitives import largest_axis
+from hapticsim.physics.collision.solids import centre_of, depth_along, rounding
+from hapticsim.physics.collision.sweep import clear_touch
+from hapticsim.physics.collision.swept import touch_swept
+from hapticsim.physics.collision.tubes import on_wall, touch_sectors
+from hapticsim.physics.layout.model import NONE, SPHERE, TRIANGLE, TUBE, Triangle
+from hapticsim.physics.layout.work import Solid
+from hapticsim.physics.layout.world import World
+
+LEVEL = 1e-6  # the slope within which a corner is neither before nor behind a plane
+HIDDEN = 1e-7  # m
+
+
+@kernel
+def _load_triangle(world: World, solid: Solid, mesh: Pose, triangle: Triangle) -> None:
+    points, corners = world.mesh_points, triangle.corners
+    a, b, c = to_world(mesh, points[corners[0]]), to_world(mesh, points[corners[1]]), to_world(mesh, points[corners[2]])
+    solid.pose = Pose(Mat3(a, b, c), mesh.rot @ triangle.normal)
+
+
+@kernel
+def _is_exposed(world: World, mesh: Pose, triangle: Triangle, corners: Mat3, normal: Vec3) -> bool:
+    """Whether the surface falls away from the triangle's highest edge or corner."""
+    top = largest_axis(normal @ corners)
+    apex = column(corners, top)
+    ahead, behind = column(corners, (top + 1) % 3) - apex, column(corners, (top + 2) % 3) - apex
+    along_ahead = dot(ahead, normal) > -1e-4 * norm(ahead)
+    along_behind = dot(behind, normal) > -1e-4 * norm(behind)
+    for side in range(2):
+        beyond = triangle.beyond[(top + 2 * side) % 3]
+        if beyond != NONE and not (along_ahead if side else along_behind):
+            reach = to_world(mesh, world.mesh_points[beyond]) - apex
+            if dot(reach, normal) > LEVEL * norm(reach):
+                return False
+    return True
+
+
+@kernel
+def _touch_face(world: World, x: Solid, face: Solid, normal: Vec3, flipped: bool) -> None:
+    clear_touch(world.touch)
+    world.touch.flipped, world.query.lead = flipped, ZERO
+    world.touch.depth = footprint(world, x, face, normal)
+
+
+@kernel
+def _is_hidden(world: World, corners: Mat3) -> bool:
+    """A ball cannot reach what lies behind the plane of a contact that it already has."""
+    for index in range(world.cluster_count):
+        cluster = world.clusters[index]
+        if largest(cluster.frame.z @ corners) <= dot(cluster.frame.z, cluster.origin) + HIDDEN:
+            return True
+    return False
+
+
+@kernel
+def _touch_triangle(world: World, x: Solid, mesh: Pose, triangle: Triangle, normal: Vec3, flipped: bool) -> None:
+    face, touch, query = world.solids[2], world.touch, world.query
+    depth = depth_along(world, x, face, normal)
+    if depth < -query.margin or (x.piece.kind == SPHERE and _is_hidden(world, face.pose.rot)):
+        return
+    arriving = dot(query.travel, normal) * (1.0 if flipped else -1.0) > query.graze - depth > query.graze
+    if triangle.ridged or arriving:
+        touch_swept(world, x, face, normal if depth < query.graze else ZERO, flipped, False)
+        if touch.count and dot(touch.frame.z, normal) < 1.0 - 1e-12:
+            inwards = dot(touch.frame.z, normal) < 0.0 and touch.depth > query.graze
+            if inwards or not _is_exposed(world, mesh, triangle, face.pose.rot, touch.frame.z):
+                _touch_face(world, x, face, normal, flipped)
+    else:
+        _touch_face(world, x, face, normal, flipped)
+    if x.piece.kind == TUBE and (depth > x.piece.thickness or not on_wall(touch, x)):
+        touch_sectors(world, face, x, not flipped)
+    else:
+        gather(world)
+
+
+@kernel
+def _lies_over(corners: Pose, point: Vec3) -> bool:
+    (a, b, c), normal = corners
+    sides = Mat3(cross(b - a, point - a), cross(c - b, point - b), cross(a - c, point - c))
+    return largest(-(normal @ sides)) <= 0.0
+
+
+@kernel
+def _drop_hidden(world: World) -> None:
+    """A ball's contact with an edge or corner is void if it lies behind the plane of a deeper one."""
+    for index in range(world.cluster_count):
+        cluster = world.clusters[index]
+        for number in range(0 if cluster.on_face else world.cluster_count):
+            other = world.clusters[number]
+            deeper = other.depth > cluster.depth and dot(other.lead, other.lead) == 0.0
+            cluster.passes |= deeper and dot(cluster.origin - other.origin, other.frame.z) <= HIDDEN
+
+
+@kernel
+def touch_mesh(world: World, x: Solid, mesh: Solid, flipped: bool) -> None:
+    piece, face, centre = mesh.piece, world.solids[2], centre_of(x)
+    face.piece = piece
+    face.piece.kind, face.hint = TRIANGLE, NONE
+    local = Pose(transpose(mesh.pose.rot) @ x.pose.rot, to_local(mesh.pose, x.pose.pos))
+    radius = rounding(x)
+    half = extent(local, x.piece.half - Vec3(radius, radius, radius))
+    nearest, nearest_height, leaf = NONE, HUGE, NONE
+    while True:
+        leaf = next_leaf(world, piece.first_bound, piece.leaves, leaf, local.pos, half, radius + world.query.margin)
+        if leaf == NONE:
+            break
+        for item in range(leaf * piece.triangles // piece.leaves, (leaf + 1) * piece.triangles // piece.leaves):
+            triangle = world.triangles[piece.first_triangle + item]
+            _load_triangle(world, face, mesh.pose, triangle)
+            height = dot(centre - face.pose.rot.x, face.pose.pos)
+            if abs(height) < abs(nearest_height) and _lies_over(face.pose, centre):
+                nearest, nearest_height = piece.first_triangle + item, height
+            if height >= 0.0 or not piece.closed or x.piece.kind == TUBE:
+                normal = face.pose.pos if height >= 0.0 or piece.closed else -face.pose.pos
+                _touch_triangle(world, x, mesh.pose, triangle, normal, flipped)
+    sunk = piece.closed and -2.0 * x.piece.thickness < nearest_height < 0.0 and x.piece.kind != TUBE
+    if sunk and world.cluster_count == 0:  # its middle is inside the solid
+        _load_triangle(world, face, mesh.pose, world.triangles[nearest])
+        _touch_face(world, x, face, face.pose.pos, flipped)
+        gather(world)
+    if x.piece.kind == SPHERE:
+        _drop_hidden(world)

@@ -1,0 +1,158 @@
+"""The exact intersection of two convex polyhedra, and the patch that has its volume and centre.
+
+One polyhedron is cut by each plane of the other. It is held as a bag of directed edges, each of one face, and every
+cut closes its faces and the new one with the same edges. So the surface stays closed, whatever rounding does to
+faces that coincide.
+"""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import (
+    HUGE,
+    ZERO,
+    Pose,
+    clamp,
+    frame_along,
+    inverse,
+    larger,
+    norm,
+    to_local,
+    to_world,
+    unit,
+)
+from hapticsim.physics.base.memory import Rows
+from hapticsim.physics.base.vectors import Vec3, cross, dot
+from hapticsim.physics.collision.polygons import CENTRE, area_moments, flat, thin_out, wrap
+from hapticsim.physics.layout.model import NONE, PLANE, Face
+from hapticsim.physics.layout.state import MAX_POINTS
+from hapticsim.physics.layout.work import Edge, Solid
+from hapticsim.physics.layout.world import World
+
+COINCIDENT = 1e-12  # m
+SIDEWAYS = 0.3  # the cosine below which a face counts less towards the normal
+
+
+@kernel
+def _corner(world: World, solid: Solid, face: Face, index: int) -> Vec3:
+    return to_world(solid.pose, world.vertices[world.corners[face.first_corner + index]].point * solid.piece.scale)
+
+
+@kernel
+def _put(edges: Rows[Edge], at: int, start: Vec3, end: Vec3, face: int) -> int:
+    edge = edges[at]
+    edge.start, edge.end, edge.face = start, end, face
+    return at + 1
+
+
+@kernel
+def _cut(edges: Rows[Edge], count: int, normal: Vec3, offset: float, new_face: int) -> int:
+    """Keep what is behind a plane. The table's second half is scratch: the result, then the new face from the end."""
+    half = len(edges) // 2
+    kept, cap, face, hub = half, len(edges), NONE, ZERO
+    for index in range(count):
+        start, end, own = edges[index].start, edges[index].end, edges[index].face
+        before, after = dot(normal, start) - offset, dot(normal, end) - offset
+        if (before > 0.0 and after > 0.0) or kept + 3 > cap:
+            continue
+        if before <= 0.0 and after <= 0.0:
+            kept = _put(edges, kept, start, end, own)
+            continue
+        leaves = after > 0.0
+        inner, outer, low, high = (start, end, before, after) if leaves else (end, start, after, before)
+        crossing = inner + (outer - inner) * (low / (low - high))
+        kept = _put(edges, kept, start if leaves else crossing, crossing if leaves else end, own)
+        if own != face:
+            face, hub = own, crossing
+            continue
+        start, end = (crossing, hub) if leaves else (hub, crossing)
+        kept, cap = _put(edges, kept, start, end, own), cap - 1
+        _put(edges, cap, end, start, new_face)
+    for index in range(half, kept):
+        edges[index - half] = edges[index]
+    for index in range(cap, len(edges)):
+        edges[kept - half + index - cap] = edges[index]
+    return kept - half + len(edges) - cap
+
+
+@kernel
+def intersect(world: World, x: Solid, y: Solid) -> int:
+    """Leave the intersection in `overlap_edges`, and return their number. Faces from `x.piece.faces` on are y's."""
+    edges, count = world.overlap_edges, 0
+    for number in range(x.piece.faces):
+        face = world.faces[x.piece.first_face + number]
+        start = _corner(world, x, face, face.corners - 1)
+        for index in range(face.corners):
+            end = _corner(world, x, face, index)
+            count, start = _put(edges, count, start, end, number), end
+    for number in range(1 if y.piece.kind == PLANE else y.piece.faces):
+        normal, point = y.pose.rot.z, y.pose.pos
+        if y.piece.kind != PLANE:
+            face = world.faces[y.piece.first_face + number]
+            normal, point = y.pose.rot @ face.normal, _corner(world, y, face, 0)
+        furthest = -HUGE
+        for index in range(count):
+            furthest = larger(furthest, dot(normal, edges[index].start - point))
+        if furthest > COINCIDENT:
+            count = _cut(edges, count, normal, dot(normal, point), x.piece.faces + number)
+    return count
+
+
+@kernel
+def measure(edges: Rows[Edge], count: int, own_faces: int, roughly: Vec3) -> tuple[float, Vec3, Vec3]:
+    """The volume, its centre, and the direction in which moving x shrinks it fastest.
+
+    That is the sum of the area vectors of either body's faces. Faces that stand sideways to `roughly` are left out:
+    where they coincide, as in a straight stack, it is chance whose they are.
+    """
+    origin, volume, moment = edges[0].start, 0.0, ZERO
+    own, other, own_best, other_best = ZERO, ZERO, 0.0, 0.0
+    apex, area = ZERO, ZERO
+    for index in range(count):
+        edge = edges[index]
+        start, end = edge.start - origin, edge.end - origin
+        if index == 0 or edges[index - 1].face != edge.face:
+            apex, area = start, ZERO
+        twice = cross(start - apex, end - apex)
+        area += twice
+        volume += dot(apex, twice)
+        moment += (apex + start + end) * dot(apex, twice)
+        if (index == count - 1 or edges[index + 1].face != edge.face) and norm(area) > 1e-24:
+            area = -area if edge.face < own_faces else area
+            facing = dot(area, roughly) / norm(area)
+            area *= clamp(facing / SIDEWAYS, 0.0, 1.0)
+            if edge.face < own_faces:
+                own, own_best = own + area, larger(own_best, facing)
+            else:
+                other, other_best = other + area, larger(other_best, facing)
+    normal = roughly if other_best <= 0.0 else unit(own if own_best > other_best + 1e-9 else other)
+    return volume / 6.0, origin + moment / (4.0 * volume), normal
+
+
+@kernel
+def touch_exactly(world: World, x: Solid, y: Solid) -> None:
+    """Replace `world.touch` by the shadow of the intersection, with the depth field that has its volume and centre.
+
+    The force is then the stiffness times the mean thickness. For two faces that is just what their footprint gives,
+    and it changes continuously as the contact passes to an edge or a corner.
+    """
+    touch, edges, cloud = world.touch, world.overlap_edges, world.spare
+    count = intersect(world, x, y)
+    if count == 0:
+        return
+    volume, centre, normal = measure(edges, count, x.piece.faces, touch.frame.z)
+    if not volume > 1e-27:
+        return
+    plane, points = Pose(frame_along(normal), centre), 0
+    for index in range(count):
+        point, new = flat(to_local(plane, edges[index].start)), points < len(cloud)
+        for earlier in range(points):
+            new &= norm(cloud[earlier] - point) > COINCIDENT
+        if new:
+            cloud[points] = point
+            points += 1
+    touch.frame, touch.origin, touch.field = plane.rot, centre, CENTRE * touch.depth
+    wrap(touch, cloud, points)
+    thin_out(touch, MAX_POINTS)
+    moments = area_moments(touch.points, touch.count)
+    field = inverse(moments) @ (CENTRE * volume)
+    touch.feature, touch.exact = NONE, moments.x.x > 0.0 and 0.0 < field.x < HUGE
+    touch.field = field if touch.exact else touch.field

@@ -1,0 +1,153 @@
+"""Convex pieces as support functions, and the outline that each shows in a direction.
+
+A sphere's or capsule's support is that of its core, a point or a segment, and its `rounding` is added afterwards.
+A tube counts here as the cylinder round it.
+"""
+
+import math
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import HUGE, Pose, X, column, to_world
+from hapticsim.physics.base.vectors import Vec3, cross, dot, with_signs
+from hapticsim.physics.collision.polygons import STEEPEST
+from hapticsim.physics.collision.primitives import box_outline, facing, largest_axis
+from hapticsim.physics.layout.model import BOX, CAPSULE, HULL, NONE, SPHERE, TRIANGLE
+from hapticsim.physics.layout.work import Outline, Solid
+from hapticsim.physics.layout.world import World
+
+RIM_CORNERS = 12
+_COSINE, _SINE = math.cos(2 * math.pi / RIM_CORNERS), math.sin(2 * math.pi / RIM_CORNERS)
+
+
+@kernel
+def load_solid(world: World, solid: Solid, piece: int, hint: int) -> None:
+    solid.pose, solid.piece = world.placed[piece], world.pieces[piece]
+    solid.hint = solid.piece.first_vertex if hint == NONE else hint
+
+
+@kernel
+def rounding(solid: Solid) -> float:
+    return solid.piece.radius if solid.piece.kind == SPHERE or solid.piece.kind == CAPSULE else 0.0
+
+
+@kernel
+def centre_of(solid: Solid) -> Vec3:
+    corners = solid.pose.rot
+    if solid.piece.kind == TRIANGLE:
+        return (corners.x + corners.y + corners.z) / 3.0
+    return to_world(solid.pose, solid.piece.inside) if solid.piece.kind == HULL else solid.pose.pos
+
+
+@inlined
+def _climb(world: World, solid: Solid, direction: Vec3) -> Vec3:
+    """Walk uphill along edges, from the vertex that was highest last time."""
+    at, before = solid.hint, NONE
+    best = dot(world.vertices[at].point, direction)
+    while at != before:
+        vertex, before = world.vertices[at], at
+        for spoke in range(vertex.first_spoke, vertex.first_spoke + vertex.spokes):
+            other = world.spokes[spoke].vertex
+            height = dot(world.vertices[other].point, direction)
+            at, best = (other, height) if height > best else (at, best)
+    solid.hint = at
+    return world.vertices[at].point
+
+
+@inlined
+def _outwards(local: Vec3) -> Vec3:
+    square = local.x * local.x + local.y * local.y
+    return Vec3(local.x, local.y, 0.0) / math.sqrt(square) if square > 1e-24 else X
+
+
+@kernel
+def support(world: World, solid: Solid, direction: Vec3) -> Vec3:
+    piece, pose = solid.piece, solid.pose
+    if piece.kind == SPHERE:
+        return pose.pos
+    local = direction @ pose.rot
+    if piece.kind == TRIANGLE:
+        return column(pose.rot, largest_axis(local))
+    if piece.kind == HULL:
+        point = _climb(world, solid, local)
+    elif piece.kind == BOX:
+        point = with_signs(piece.half, local)
+    else:
+        point = Vec3(0.0, 0.0, math.copysign(piece.half_length, local.z))
+        if piece.kind != CAPSULE:
+            point += _outwards(local) * piece.radius
+    return to_world(pose, point)
+
+
+@kernel
+def depth_along(world: World, pushed: Solid, pushing: Solid, normal: Vec3) -> float:
+    """How far `pushed` must go along `normal` for a plane to part them."""
+    span = support(world, pushing, normal) - support(world, pushed, -normal)
+    return dot(span, normal) + rounding(pushed) + rounding(pushing)
+
+
+@kernel
+def _hull_outline(world: World, solid: Solid, direction: Vec3, outline: Outline) -> None:
+    """Of the two faces at the flattest edge of the highest vertex, the flatter: it holds whatever is about to touch."""
+    outline.points[0], local = support(world, solid, direction), direction @ solid.pose.rot
+    vertex, flattest, slope = world.vertices[solid.hint], 0, -HUGE
+    for index in range(vertex.first_spoke, vertex.first_spoke + vertex.spokes):
+        rise = dot(world.spokes[index].direction, local)
+        flattest, slope = (index, rise) if rise > slope else (flattest, slope)
+    spoke = world.spokes[flattest]
+    left, right = world.faces[spoke.left], world.faces[spoke.right]
+    face = left if dot(left.normal, local) > dot(right.normal, local) else right
+    if dot(face.normal, local) < STEEPEST:
+        outline.count = 2 if slope > -0.9 else 1
+        outline.points[1] = to_world(solid.pose, world.vertices[spoke.vertex].point)
+        return
+    outline.normal, outline.count = solid.pose.rot @ face.normal, face.corners
+    for index in range(face.corners):
+        outline.points[index] = to_world(solid.pose, world.vertices[world.corners[face.first_corner + index]].point)
+
+
+@kernel
+def _triangle_outline(corners: Pose, direction: Vec3, outline: Outline) -> None:
+    towards = dot(corners.pos, direction)
+    if abs(towards) > 20.0 * STEEPEST:
+        a, b, c = corners.rot
+        outline.normal, outline.count, outline.points[0] = corners.pos if towards > 0.0 else -corners.pos, 3, a
+        outline.points[1], outline.points[2] = (b, c) if towards > 0.0 else (c, b)
+        return
+    heights = direction @ corners.rot
+    top = largest_axis(heights)
+    first, second = column(corners.rot, (top + 1) % 3), column(corners.rot, (top + 2) % 3)
+    apex = column(corners.rot, top)
+    slopes = dot(first - apex, direction) ** 2 / dot(first - apex, first - apex)
+    others = dot(second - apex, direction) ** 2 / dot(second - apex, second - apex)
+    outline.points[0], outline.points[1] = apex, first if slopes < others else second
+    outline.count = 2 if min(slopes, others) < 0.8 else 1
+
+
+@kernel
+def _round_outline(solid: Solid, direction: Vec3, outline: Outline) -> None:
+    piece, pose = solid.piece, solid.pose
+    local = direction @ pose.rot
+    axis = pose.rot.z if local.z >= 0.0 else -pose.rot.z
+    end = pose.pos + axis * piece.half_length
+    rounded = piece.kind == SPHERE or piece.kind == CAPSULE
+    spoke = (direction if rounded else pose.rot @ _outwards(local)) * piece.radius
+    outline.points[0], outline.points[1] = end + spoke, end + spoke - axis * (2.0 * piece.half_length)
+    outline.count = 1 if piece.kind == SPHERE or abs(local.z) > 0.95 else 2
+    if not rounded and abs(local.z) > 0.7071:  # an end: a polygon turned so that a corner is the rim's highest point
+        outline.normal, outline.count = axis, RIM_CORNERS
+        for index in range(1, RIM_CORNERS):
+            spoke = spoke * _COSINE + cross(axis, spoke) * _SINE
+            outline.points[index] = end + spoke
+
+
+@kernel
+def find_outline(world: World, solid: Solid, direction: Vec3, outline: Outline) -> None:
+    kind = solid.piece.kind
+    if kind == HULL:
+        _hull_outline(world, solid, direction, outline)
+    elif kind == BOX:
+        box_outline(outline, solid.pose, solid.piece.half, facing(direction @ solid.pose.rot))
+    elif kind == TRIANGLE:
+        _triangle_outline(solid.pose, direction, outline)
+    else:
+        _round_outline(solid, direction, outline)

@@ -1,0 +1,109 @@
+"""Tubes. From outside, one is a cylinder. Its bore and ends are a fan of convex sectors, each tangent to the bore.
+
+The fan is turned so that a sector faces the middle of a round piece, which therefore never meets a facet's edge.
+"""
+
+import math
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import ZERO, Mat3, Pose, X, larger, smaller, to_local
+from hapticsim.physics.base.vectors import Vec3, cross, dot
+from hapticsim.physics.collision.clusters import gather
+from hapticsim.physics.collision.convex import footprint
+from hapticsim.physics.collision.polygons import is_thin
+from hapticsim.physics.collision.solids import centre_of, rounding, support
+from hapticsim.physics.collision.swept import touch_swept
+from hapticsim.physics.layout.model import BOX, HULL, TRIANGLE
+from hapticsim.physics.layout.work import Solid, Touch
+from hapticsim.physics.layout.world import World
+
+
+@kernel
+def load_sector(sector: Solid, tube: Solid, first: Vec3, number: int) -> None:
+    """`first` is the direction of sector 0, in the tube's axes."""
+    angle, rot = 2.0 * math.pi * number / tube.piece.sectors, tube.pose.rot
+    outwards = rot @ (first * math.cos(angle) + Vec3(-first.y, first.x, 0.0) * math.sin(angle))
+    sector.pose = Pose(Mat3(outwards, cross(rot.z, outwards), rot.z), tube.pose.pos)
+    sector.piece = tube.piece
+    sector.piece.kind, sector.piece.radius, sector.hint = HULL, 0.0, tube.piece.first_vertex
+
+
+@kernel
+def on_wall(touch: Touch, tube: Solid) -> bool:
+    """Whether a footprint that was found with the cylinder round a tube holds for the tube too."""
+    piece = tube.piece
+    if touch.depth > piece.thickness:
+        return False
+    for index in range(touch.count):
+        point = touch.origin + touch.frame.x * touch.points[index].y + touch.frame.y * touch.points[index].z
+        local = to_local(tube.pose, point)
+        if local.x * local.x + local.y * local.y < piece.inner_radius * piece.inner_radius:
+            return False
+    if touch.count > 8:  # a whole end: a ring resists spin more than a disc
+        ratio = piece.inner_radius / piece.radius
+        touch.hollow = (1.0 + ratio + ratio * ratio) / (1.0 + ratio)
+    return True
+
+
+@kernel
+def _reach(world: World, x: Solid, origin: Vec3, direction: Vec3) -> float:
+    return dot(support(world, x, direction) - origin, direction) + rounding(x) + world.query.margin
+
+
+@kernel
+def touch_sectors(world: World, x: Solid, tube: Solid, flipped: bool) -> None:
+    touch, piece, sector = world.touch, tube.piece, world.solids[3]
+    middle, first = to_local(tube.pose, centre_of(x)), X
+    offset = math.sqrt(middle.x * middle.x + middle.y * middle.y)
+    if offset > 1e-9 and x.piece.kind not in (BOX, HULL, TRIANGLE):
+        first = Vec3(middle.x, middle.y, 0.0) / offset
+    half_angle, origin = math.pi / piece.sectors, tube.pose.pos
+    for number in range(piece.sectors):
+        load_sector(sector, tube, first, number)
+        outwards, sideways = sector.pose.rot.x, sector.pose.rot.y
+        if _reach(world, x, origin, outwards) < piece.inner_radius:
+            continue
+        if (
+            smaller(_reach(world, x, origin, sideways), _reach(world, x, origin, -sideways))
+            < -1.01 * half_angle * piece.radius
+        ):
+            continue
+        inside = (
+            offset < piece.inner_radius and _reach(world, x, origin, outwards) < piece.inner_radius + piece.thickness
+        )
+        touch_swept(world, x, sector, -outwards if inside else ZERO, flipped, False)
+        if touch.count and abs(dot(touch.frame.z, sideways)) > 0.9 * half_angle:  # it met the cut between two sectors
+            world.query.lead, touch.passes = ZERO, False
+            depth = footprint(world, x, sector, -outwards)
+            sliver = touch.count > 2 and is_thin(touch, 2.0 * world.query.graze)
+            touch.passes = sliver or depth > larger(smaller(piece.thickness, 1e-3), touch.depth)
+        gather(world)
+
+
+@kernel
+def touch_tube(world: World, x: Solid, tube: Solid, flipped: bool) -> None:
+    middle, piece, touch = to_local(tube.pose, centre_of(x)), tube.piece, world.touch
+    if abs(middle.z) > piece.half_length or middle.x * middle.x + middle.y * middle.y > piece.radius * piece.radius:
+        touch_swept(world, x, tube, ZERO, flipped, world.query.loaded)
+        if touch.count == 0 or (on_wall(touch, tube) and not touch.passes):
+            gather(world)
+            return
+    touch_sectors(world, x, tube, flipped)
+
+
+@kernel
+def touch_tubes(world: World, small: Solid, large: Solid, flipped: bool) -> None:
+    """The smaller one's bore matters only where the larger one can be threaded through it."""
+    piece, sector = large.piece, world.solids[2]
+    crossed = abs(dot(small.pose.rot.z, large.pose.rot.z)) < 0.87
+    if not crossed or small.piece.inner_radius < piece.thickness:
+        touch_tube(world, small, large, flipped)
+        return
+    wall = small.piece.radius - small.piece.inner_radius + 2.0 * math.pi * small.piece.radius / small.piece.sectors
+    bound = math.sqrt(0.25 * wall * wall + small.piece.half_length**2) + world.query.margin
+    for number in range(small.piece.sectors):
+        load_sector(sector, small, X, number)
+        middle = to_local(large.pose, centre_of(sector))
+        radius = math.sqrt(middle.x * middle.x + middle.y * middle.y)
+        if piece.inner_radius - bound < radius < piece.radius + bound and abs(middle.z) < piece.half_length + bound:
+            touch_tube(world, sector, large, flipped)
