@@ -11,10 +11,11 @@ from hapticsim.recording.plan import Plan
 from hapticsim.recording.recorder import Recorder
 from hapticsim.recording.writer import BackgroundWriter
 from hapticsim.server import link
+from hapticsim.server.atomics import Words
 from hapticsim.server.link import Record
 from hapticsim.server.orders import Job, Orders
 from hapticsim.server.presenter import Presenter
-from hapticsim.server.ring import Ring, Words
+from hapticsim.server.ring import Ring
 from hapticsim.server.rows import log_rows, raw_row
 from hapticsim.server.status import Status
 from hapticsim.server.terminal import Terminal

@@ -20,11 +20,10 @@ from hapticsim import _jit
 from hapticsim._errors import InputError
 from hapticsim.devices import device as device_module
 from hapticsim.devices.device import Device
-from hapticsim.server import clock
+from hapticsim.server import clock, ring, side_stepper
 from hapticsim.server.link import Batch, Control, Setup
 from hapticsim.server.loop import Inbox, Loop
 from hapticsim.server.outbox import Outbox
-from hapticsim.server.ring import warm_up
 from hapticsim.server.signals import on_ending_signal
 from hapticsim.server.stage import Stage
 from hapticsim.simulation import load_controller
@@ -58,7 +57,8 @@ class LoopMain:
         return 1
 
     def _serve(self) -> None:
-        warm_up()
+        ring.warm_up()
+        side_stepper.warm_up()
         device_module.prepare()  # meanwhile the parent reads the scene, and on a first start compiles the physics
         setup: Setup = self._mail.get()
         control = load_controller(setup.controller) if setup.controller else None

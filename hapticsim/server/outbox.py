@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from hapticsim.server import link
+from hapticsim.server.atomics import Words
 from hapticsim.server.link import Record
 from hapticsim.server.memory import Block
-from hapticsim.server.ring import Ring, Words
+from hapticsim.server.ring import Ring
 
 
 class Outbox:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from hapticsim._jit import entry, kernel
 from hapticsim.server.link import StagePlan
+from hapticsim.server.side_stepper import StepCall
 from hapticsim.simulation import EVENT_WORDS, Controller, Engine, LocalModel
 from hapticsim_client.log_format import CONTROLLED
 
@@ -21,7 +22,7 @@ class Stage:
         model = plan.model
         self.effects, self.mapping, self.step_cost = plan.effects, plan.mapping, plan.step_cost
         self.engine = Engine(model, plan.memory.map(), initialise=False)
-        self.local = LocalModel(model)
+        self.local, self.step_call = LocalModel(model), StepCall(self.engine)
         self.controls = LoggedController(control, self.engine) if control else None
         self.tools = min(devices, len(self.engine.buttons))  # that have a device
         # `full` touches every page, which `zeros` would leave to a tick.

@@ -4,14 +4,14 @@ Beside the loop, the world runs in slow motion with the same time step, and the 
 contacts. Which of the two happened depends on the clock, so each row records it and a replay does the same.
 """
 
-import threading
-from time import perf_counter, thread_time
+from time import perf_counter
 
 from hapticsim.server import link
 from hapticsim.server.link import Batch, Record, Setup
 from hapticsim.server.outbox import Outbox
+from hapticsim.server.side_stepper import SideStepper
 from hapticsim.server.stage import Stage
-from hapticsim.simulation import EVENT_WORDS, Engine
+from hapticsim.simulation import EVENT_WORDS
 from hapticsim_client.log_format import BEGUN, BUSY, IN_TICK, Rows
 
 # As parts of a tick. One slow step may be the machine's doing; two in a row are the scene's.
@@ -20,28 +20,6 @@ _SLOW_STEPS, _LIGHT_SECONDS = 2, 0.5
 _SNAPSHOT_SECONDS, _SNAPSHOT_BYTES_A_SECOND = 2.0, 100_000
 _IDLE_STREAM_RATE = 60.0
 _EVENTS, _CONTROLS, _SNAPSHOT, _FRAME = map(int, (Record.EVENTS, Record.CONTROLS, Record.SNAPSHOT, Record.FRAME))
-
-
-class SideStepper:
-    """A thread of normal priority that takes one step when told. The step does not hold the GIL."""
-
-    def __init__(self) -> None:
-        self.busy, self.fault, self.cost = False, 0, 0.0
-        self._engine: Engine
-        self._go = threading.Lock()
-        self._go.acquire()
-        threading.Thread(target=self._work, daemon=True).start()
-
-    def begin(self, engine: Engine) -> None:
-        self._engine, self.busy = engine, True
-        self._go.release()
-
-    def _work(self) -> None:
-        while self._go.acquire():
-            start = thread_time()
-            self.fault = self._engine.step()
-            self.cost = thread_time() - start
-            self.busy = False
 
 
 class World:
@@ -58,8 +36,8 @@ class World:
     def settle(self) -> None:
         """Take in the step that ran beside the loop, if it has ended."""
         self._cycle += 1
-        if not self.settled and not self._side.busy:
-            self.settled, self.fault, self.step_cost = True, self._side.fault, self._side.cost
+        if not self.settled and (result := self._side.result()):
+            self.settled, (self.fault, self.step_cost) = True, result
             self.world_tick += 1
             self._read_tools()
             self._report()
@@ -119,13 +97,13 @@ class World:
             self._read_tools()
 
     def end_tick(self) -> None:
-        """After the row has gone. Only now does the side thread start, so that its use of the GIL delays no force."""
+        """After the row has gone."""
         if self.stepping == IN_TICK:
             self._report()
             self._choose_place(self.step_cost > _TOO_HEAVY / self._setup.rate, 1 if self._is_heavy else _SLOW_STEPS)
         elif self.stepping == BEGUN:
             self.settled = False
-            self._side.begin(self.stage.engine)
+            self._side.begin(self.stage.step_call)
 
     def idle(self, last: bool = False) -> None:
         if self.settled and (last or self._cycle >= self._next_streamed):
