@@ -1,10 +1,24 @@
 import numpy as np
 import pytest
 
+from hapticsim import Simulation
 from hapticsim.cli import main
 from hapticsim.cli._stepping import STEPPINGS
+from hapticsim.scene import parse_scene
 
 HELD, SEMI_IMPLICIT, EXPLICIT, IMPLICIT = STEPPINGS
+SLIDER = """
+[[body]]
+name = "b{n}"
+mass = 2
+[[joint]]
+name = "j{n}"
+type = "slider"
+child = "b{n}"
+axis = [1, 0, 0]
+position = 1e-6
+{gains}
+"""
 
 
 def clear_of_the_edge(stepping, count):
@@ -63,3 +77,30 @@ def test_any_gains_can_be_plotted(gains, tmp_path):
 def test_bad_flags_exit_with_2(flags, message, capsys):
     assert main(["gains", *flags.split()]) == 2
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("stepping", "integrator"), [(SEMI_IMPLICIT, "semi-implicit"), (EXPLICIT, "euler")])
+def test_a_controllers_force_in_the_engine_settles_only_inside_its_region(stepping, integrator):
+    gains = np.array(clear_of_the_edge(stepping, 150))
+    sliders = "".join(SLIDER.format(n=n, gains="") for n in range(len(gains)))
+    sim = Simulation(parse_scene(f'[world]\nintegrator = "{integrator}"\nsleep = false\n{sliders}'))
+    joints = [sim.joint(f"j{n}") for n in range(len(gains))]
+    blew_up = np.zeros(len(gains), bool)
+    for _ in range(250):
+        x, v = np.array([(joint.position, joint.velocity) for joint in joints]).T
+        blew_up |= np.abs(x) > 1e-4
+        efforts = np.where(blew_up, 0, -2 * (gains[:, 0] * 1e6 * x + gains[:, 1] * 1e3 * v))
+        for joint, effort in zip(joints, efforts, strict=True):
+            joint.effort = effort
+        sim.step(1)
+    assert (~blew_up & (np.abs(x) < 1e-7)).tolist() == stepping.is_stable(*gains.T).tolist()
+
+
+@pytest.mark.parametrize(("k", "b"), [(0.01, 0.05), (1, 1), (50, 0), (3, 40)])
+def test_a_joints_own_gains_respond_as_plotted(k, b):
+    sim = Simulation(
+        parse_scene("[world]\nsleep = false\n" + SLIDER.format(n=0, gains=f"K = {k}\nB = {b}\ntarget = 0"))
+    )
+    for expected in IMPLICIT.response(k, b, 40):
+        assert 1 - sim.joint("j0").position / 1e-6 == pytest.approx(expected, abs=1e-6)
+        sim.step(1)
