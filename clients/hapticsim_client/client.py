@@ -75,7 +75,7 @@ class Client:
         raise TimeoutError(f"no new state from the hapticsim server at {self.endpoint}")
 
     def events(self) -> list[Message]:
-        """Contact events, markers and notices since the last call, or since the start. The server keeps 20,000."""
+        """Contact events, markers and notices since the last call, or since the start. The server keeps 10,000."""
         reply = self.request("events", since=self._next_event)
         self._next_event = reply["event_count"]
         return list(reply["events"])

@@ -48,7 +48,12 @@ class Log:
 
     def blocks(self) -> Iterator[Rows]:
         """The rows of `ticks()`, a tenth of a second or so at a time."""
-        return (rows for _, _, rows in self._messages([TICKS]))
+        last = 0
+        for *_, rows in self._messages([TICKS]):
+            if rows["tick"][0] != last + 1:
+                warnings.warn(f"{self.path}: ticks {last + 1} to {rows['tick'][0] - 1} are missing", stacklevel=2)
+            last = rows["tick"][-1]
+            yield rows
 
     def ticks(self) -> Rows:
         """A structured array with a row for each tick."""
@@ -116,7 +121,7 @@ class Log:
             warnings.warn(f"{message}. The rest is left out.", stacklevel=2)
 
     def _decode(self, stored: mcap_file.Stored) -> Any:
-        value = log_format.decode(stored.topic, stored.read())
+        value = log_format.decode(stored.topic, stored.read(), stored.sequence)
         if stored.topic in (TICKS, CONTROLS):
             return np.frombuffer(value, self._row if stored.topic == TICKS else log_format.CONTROL_ROW)
         return value
@@ -127,7 +132,7 @@ def _read_header(path: Path) -> Message:
         if file.read(len(mcap_file.MAGIC)) != mcap_file.MAGIC:
             raise LogError(f"{path}: this is not an MCAP file, so not a log that --record wrote")
     for stored in mcap_file.walk(path, [HEADER]):
-        header: Message = log_format.decode(HEADER, stored.read())
+        header: Message = log_format.decode(HEADER, stored.read(), stored.sequence)
         if header["version"] > log_format.LOG_VERSION:
             raise LogError(
                 f"{path}: this log has format {header['version']}, from a later hapticsim. Upgrade to read it."

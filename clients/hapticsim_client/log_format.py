@@ -1,6 +1,7 @@
 """What a log holds, and how each message in it is encoded. docs/logs.md describes the same for other readers."""
 
 import json
+import zlib
 from typing import Any
 
 import numpy as np
@@ -122,10 +123,17 @@ def encode(topic: str, value: Any) -> bytes:
     return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
 
 
-def decode(topic: str, data: bytes) -> Any:
+def checksum(topic: str, data: bytes) -> int:
+    """It goes in a message's sequence number. 0 is none: a compressed message has its own."""
+    return zlib.crc32(data) if ENCODINGS[topic] == "json" else 0
+
+
+def decode(topic: str, data: bytes, sequence: int = 0) -> Any:
     """Rows come back as bytes. Raises ValueError if the message is damaged."""
     try:
         if ENCODINGS[topic] == "json":
+            if sequence not in (0, checksum(topic, data)):
+                raise ValueError("a message does not match its checksum")
             return json.loads(data)
         if not 0 <= zstandard.frame_content_size(data) <= _LARGEST_MESSAGE:
             raise ValueError("a message has an impossible size")

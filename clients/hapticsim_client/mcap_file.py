@@ -25,6 +25,7 @@ class Stored(NamedTuple):
     """A message that is not read yet. `read` works until the walk goes on."""
 
     topic: str
+    sequence: int
     time: int
     file: BinaryIO
     size: int
@@ -61,11 +62,13 @@ def _records(
         if place > size or opcode == 0:  # after a power cut, a file's tail can be zeros
             break
         if opcode == Opcode.MESSAGE:
-            channel, _, time, _ = _MESSAGE.unpack_from(head, _RECORD.size) if length >= _MESSAGE.size else (-1,) * 4
+            channel, sequence, time, _ = (
+                _MESSAGE.unpack_from(head, _RECORD.size) if length >= _MESSAGE.size else (-1,) * 4
+            )
             if channel not in channels:
                 raise ValueError("a message belongs to no channel")
             if channels[channel] in topics:
-                yield Stored(channels[channel], time, file, length - _MESSAGE.size)
+                yield Stored(channels[channel], sequence, time, file, length - _MESSAGE.size)
         elif opcode in (Opcode.CHANNEL, Opcode.CHUNK):
             file.seek(start)
             inside = _open_record(opcode, file.read(length), channels)

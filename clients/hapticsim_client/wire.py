@@ -21,6 +21,10 @@ def pack(message: Any) -> bytes:
     return bytes(msgpack.packb(message, default=_plain))
 
 
+def packed_list(items: list[bytes]) -> Packed:
+    return Packed(msgpack.Packer().pack_array_header(len(items)) + b"".join(items))
+
+
 def pack_reply(reply: Message) -> bytes:
     parts = (pack(key) + (value if isinstance(value, Packed) else pack(value)) for key, value in reply.items())
     return bytes(msgpack.Packer().pack_map_header(len(reply))) + b"".join(parts)

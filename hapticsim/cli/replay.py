@@ -74,6 +74,8 @@ def _open(arguments: argparse.Namespace) -> "Playback":
     source = LogSource(arguments.log)
     if arguments.rig or arguments.rate:
         raise InputError(f"{source.name}: a log keeps its own rig and rate. --rig and --rate are for tables.")
+    if not len(source):
+        raise InputError(f"{source.name}: the log holds no ticks")
     if not source.log.complete:
         print(f"Warning: {source.name} was cut off. Its first {len(source)} ticks are whole.", file=sys.stderr)
     if source.header.get("engine") != ENGINE_VERSION:

@@ -33,7 +33,12 @@ def named_frame(built: Built, words: Floats) -> Message:
             "force": reaction[:3],
             "torque": reaction[3:],
         }
-    return {"bodies": bodies, "joints": joints, "contacts": frame["contacts"], "omitted_contacts": frame["omitted_contacts"]}
+    return {
+        "bodies": bodies,
+        "joints": joints,
+        "contacts": frame["contacts"],
+        "omitted_contacts": frame["omitted_contacts"],
+    }
 
 
 def named_events(built: Built, words: Floats, tick: int) -> list[Message]:

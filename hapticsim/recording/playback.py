@@ -187,7 +187,7 @@ class Playback:
             self.engine.grip[: self._tools], self.engine.buttons[: self._tools] = grip, buttons
             digest = self.engine.digest()
             fault = self._step(grip, buttons)
-        all_grips, all_buttons = self.engine.grip.copy(), self.engine.buttons.copy()
+        all_grips, all_buttons = self.engine.grip.copy(), self.engine.buttons.astype(np.int64)
         all_grips[: self._tools], all_buttons[: self._tools] = grip, buttons
         self._local.step(all_grips, all_buttons)
         return fault, digest

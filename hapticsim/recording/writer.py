@@ -47,8 +47,8 @@ class LogWriter:
         if not self._channels:
             self._mcap.start(profile=log_format.PROFILE)
             self._channels = {t: self._mcap.register_channel(t, e, 0) for t, e in log_format.ENCODINGS.items()}
-        time = log_format.time_of(tick, self._rate)
-        self._mcap.add_message(self._channels[topic], time, log_format.encode(topic, value), time)
+        time, data = log_format.time_of(tick, self._rate), log_format.encode(topic, value)
+        self._mcap.add_message(self._channels[topic], time, data, time, log_format.checksum(topic, data))
 
     def finish(self) -> None:
         self._mcap.finish()  # type: ignore[no-untyped-call]

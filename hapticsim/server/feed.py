@@ -17,6 +17,7 @@ from hapticsim.server.orders import Job, Orders
 from hapticsim.server.presenter import Presenter
 from hapticsim.server.ring import Ring
 from hapticsim.server.rows import log_rows, raw_row
+from hapticsim.server.slots import pairing_warnings
 from hapticsim.server.status import Status
 from hapticsim.server.terminal import Terminal
 from hapticsim.simulation import EVENT_WORDS
@@ -134,6 +135,8 @@ class Feed:
             self._recorder.add_changes(tick, job.changes, plan.loaded)
         if plan.built is not presenter.built:
             known, warnings = presenter.built.warnings, plan.built.warnings
+            if len(plan.built.scene.description.tools) != len(presenter.built.scene.description.tools):
+                warnings += pairing_warnings(plan.built.scene, [device["port"] for device in self._status.devices])
             for warning in warnings:
                 if warning not in known:
                     self._terminal.warn(f"Warning: {warning}")

@@ -165,7 +165,7 @@ class Loop:
                 batch.deadline = now + batch.patience
                 self._waiting.append(batch)
         elif self._waiting:
-            if not world.is_touched():
+            if self._paused or not world.may_be_touched():
                 self._apply(self._waiting.popleft())
             elif now > self._waiting[0].deadline:
                 self._refuse(self._waiting.popleft(), "touched")

@@ -12,7 +12,7 @@ from hapticsim_client import wire
 from hapticsim_client.log_format import Rows
 from hapticsim_client.wire import Message
 
-_KEPT_EVENTS = 20_000
+_KEPT_EVENTS = 10_000
 _TOOL_COLUMNS = ("grip", "grip_in_scene", "delivered", "wanted", "tensions", "touch", "buttons", "held", "flags", "age")
 
 
@@ -21,7 +21,7 @@ class Presenter:
         self.built, self.revision, self.trial = built, 0, 0
         self.session = uuid.uuid4().hex[:12]
         self._sockets, self._header, self._devices = sockets, header, devices
-        self._events: deque[Message] = deque(maxlen=_KEPT_EVENTS)
+        self._events: deque[bytes] = deque(maxlen=_KEPT_EVENTS)  # packed, they take a fifth of the memory
         self._unpublished: list[Message] = []
         self._event_count = 0
         self._described: tuple[Built, wire.Packed] | None = None
@@ -50,7 +50,7 @@ class Presenter:
         }
 
     def add_events(self, events: list[Message]) -> None:
-        self._events += events
+        self._events += map(wire.pack, events)
         self._unpublished += events
         self._event_count += len(events)
 
@@ -58,7 +58,7 @@ class Presenter:
         wanted = self._event_count - count if count <= self._event_count else self._event_count  # a new server
         first = max(0, len(self._events) - wanted)
         events = list(itertools.islice(self._events, first, None))
-        return {"events": events, "event_count": self._event_count, "missed": wanted - len(events)}
+        return {"events": wire.packed_list(events), "event_count": self._event_count, "missed": wanted - len(events)}
 
     def has_audience(self) -> bool:
         """Ask before building a state. If nobody listens, the events so far will be in none."""

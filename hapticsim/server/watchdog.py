@@ -9,7 +9,7 @@ from typing import Any
 from hapticsim.server import link
 
 _LOOK_SECONDS = 0.005
-_SILENCE_SECONDS = 0.08
+_SILENCE_SECONDS = 0.15  # virtual machines stall for half of this with nothing wrong
 _LONGEST_COUNTED = 0.03  # a pause of the whole machine is not the loop's fault
 _REPEAT_SECONDS = 0.5
 

@@ -6,6 +6,8 @@ contacts. Which of the two happened depends on the clock, so each row records it
 
 from time import perf_counter
 
+import numpy as np
+
 from hapticsim.server import link
 from hapticsim.server.link import Batch, Record, Setup
 from hapticsim.server.outbox import Outbox
@@ -24,7 +26,7 @@ _EVENTS, _CONTROLS, _SNAPSHOT, _FRAME = map(int, (Record.EVENTS, Record.CONTROLS
 
 class World:
     def __init__(self, stage: Stage, row: Rows, outbox: Outbox, setup: Setup) -> None:
-        self.tick = self.world_tick = self.revision = self.digest = self.fault = 0
+        self.tick = self.world_tick = self.revision = self.digest = self.fault = self._moved_at = 0
         self.stepping, self.step_cost, self.controller_cost = IN_TICK, 0.0, 0.0
         self.settled = True  # no step is under way, so the engine may be read and changed
         self.stream_rate = setup.stream_rate
@@ -43,14 +45,17 @@ class World:
             self._report()
             self._choose_place(self.step_cost < _LIGHT_AGAIN / self._setup.rate, _LIGHT_SECONDS * self._setup.rate)
 
-    def is_touched(self) -> bool:
-        return bool(self.stage.engine.touch[:, 0].any())
+    def may_be_touched(self) -> bool:
+        """After things have been moved, only the next step tells."""
+        return self.world_tick == self._moved_at or bool(self._touch[:, 0].any())
 
     def apply(self, batch: Batch) -> None:
         if batch.prepared:
             batch.prepared.engine.adopt(self.stage.engine, batch.prepared.mapping)
             self._use(batch.prepared)
             self.revision += 1
+        if batch.restarts or batch.moves:
+            self._moved_at = self.world_tick
         if batch.restarts:
             self._beside, self._run = self._is_heavy, 0
         for action in batch.actions:
@@ -127,7 +132,7 @@ class World:
         self._engine_grip, self._engine_buttons = engine.grip[:tools], engine.buttons[:tools]
         self._engine_wrench = engine.hand_wrench[:tools]
         self._engine_tools = engine.grip_world[:tools], engine.touch[:tools], engine.held[:tools]
-        self._local_grip, self._local_buttons = engine.grip.copy(), engine.buttons.copy()
+        self._local_grip, self._local_buttons = engine.grip.copy(), engine.buttons.astype(np.int64)
         self._read_tools()
 
     def _read_tools(self) -> None:

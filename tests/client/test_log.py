@@ -68,7 +68,9 @@ def test_damage_never_gives_a_wrong_row_or_a_silent_gap(tmp_path):
         (tmp_path / "damaged.mcap").write_bytes(damaged)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            found = read_log(tmp_path / "damaged.mcap").ticks()
+            log = read_log(tmp_path / "damaged.mcap")
+            found, labels = log.ticks(), {marker["label"] for marker in log.markers()}
+        assert labels <= {"trial", ""}
         assert found.tobytes() == rows[found["tick"] - 1].tobytes()
         assert caught or len(found) == 300
         noticed += bool(caught)

@@ -209,6 +209,7 @@ def test_a_change_can_wait_until_the_tool_is_free(server, context):
 
 def test_bodies_come_and_go_while_the_hand_presses(server):
     press(server)
+    server.client.set_material("wall", stiffness=None)
     tick = server.client.add_body("cube", **CUBE)
     state = server.client.latest(after=tick + 100)
     (patch,) = [contact for contact in state["contacts"] if "cube" in contact["bodies"]]

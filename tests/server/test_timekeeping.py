@@ -59,7 +59,7 @@ def test_the_watchdog_tells_a_silent_loop_from_a_paused_machine(time):
         time.now += pause
         dog.check()
     assert not dog.hung
-    for _ in range(30):
+    for _ in range(50):
         time.now += 0.003
         dog.check()
     assert (dog.hung, stopper.calls, signals[link.PARENT_RELEASES]) == (True, 1, 1)

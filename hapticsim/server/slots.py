@@ -1,0 +1,65 @@
+"""Which device, with which rig, moves which tool."""
+
+import functools
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from hapticsim._errors import InputError
+from hapticsim.devices.connection import open_link
+from hapticsim.devices.mock import Mock
+from hapticsim.devices.rig import DEFAULT_RIG, Rig, load_rig
+from hapticsim.scene import Scene
+from hapticsim.server.options import MOCK, Options
+from hapticsim_bridge.port import SerialPort
+
+_LOWEST_DEVICE_RATE, _HIGHEST_RATE = 50.0, 100_000.0
+
+
+@dataclass
+class Slot:
+    tool: str
+    device: str  # as the user named it
+    rig: Rig
+    mock: Mock | None = None
+
+    @property
+    def port(self) -> str:
+        """A mock's is known only when its process is up, so ask late."""
+        return self.mock.port if self.mock else self.device
+
+
+def choose_slots(options: Options, scene: Scene) -> list[Slot]:
+    tools = [tool.name for tool in scene.description.tools]
+    rigs = [load_rig(name) for name in options.rigs or [DEFAULT_RIG]]
+    ports = options.devices or [MOCK] * len(tools)
+    if len(rigs) > 1 and len(rigs) != len(ports):
+        raise InputError(f"{len(rigs)} rigs for {len(ports)} devices: give --rig once for all, or once for each")
+    real = [os.path.realpath(port) if os.path.exists(port) else port for port in ports if port != MOCK]
+    if len(set(real)) < len(real):
+        raise InputError(f"--device: one port is named twice in {', '.join(ports)}")
+    if not tools and not real:
+        return []
+    names = tools + [f"device{i + 1}" if i else "grip" for i in range(len(tools), len(ports))]
+    return [Slot(names[i], port, rigs[i % len(rigs)]) for i, port in enumerate(ports)]
+
+
+def choose_rate(options: Options, scene: Scene, slots: Sequence[Slot]) -> float:
+    rate, lowest = options.rate or scene.description.settings.rate, _LOWEST_DEVICE_RATE if slots else 1.0
+    if not lowest <= rate <= _HIGHEST_RATE:
+        place = "--rate" if options.rate else f"{scene.source}: world.rate"
+        raise InputError(f"{place}: {rate:g} Hz is outside the {lowest:g} to {_HIGHEST_RATE:g} Hz that can be served")
+    return rate
+
+
+def refuse_missing_ports(slots: Sequence[Slot], rate: float) -> None:
+    """The loop opens the ports only after compiling, which is a long wait to hear of a typing mistake."""
+    for slot in slots:
+        if os.name == "posix" and slot.device != MOCK and "://" not in slot.device and not os.path.exists(slot.device):
+            open_link(functools.partial(SerialPort, slot.device, slot.rig.baud), slot.rig, rate).port.close()
+
+
+def pairing_warnings(scene: Scene, devices: Sequence[str]) -> list[str]:
+    tools = scene.description.tools
+    idle = [f"tool {tool.name!r} has no --device, so it is held still" for tool in tools[len(devices) :]]
+    return idle + [f"the scene has no [[tool]] for {device}, so it feels nothing" for device in devices[len(tools) :]]
