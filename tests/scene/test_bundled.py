@@ -23,6 +23,12 @@ def uprightness(body):
     return 1 - 2 * (x * x + y * y)
 
 
+def move(sim, tool, to, ticks=400):
+    for position in np.linspace(tool.position, to, ticks):
+        tool.position = position
+        sim.step(1)
+
+
 @pytest.mark.parametrize("name", bundled_scenes())
 def test_it_loads_without_warnings_and_has_a_tool(name):
     scene = load_scene(name)
@@ -46,6 +52,30 @@ def test_the_tower_falls_when_it_is_pushed():
     sim.body("cube-7").applied_force = [0, 0, 0]
     sim.step(1500)
     assert sim.body("cube-15").position[2] < 0.15
+
+
+def test_the_finger_pushes_a_jenga_block_out_and_the_rest_stands():
+    sim, bodies = start("jenga")
+    move(sim, sim.tool(), [0.02, 0, 0], 1000)
+    assert sim.body("middle-x-5").position[0] > 0.06
+    assert largest_drift(sim, [body for body in bodies if body.name not in ("middle-x-5", "finger")]) < 0.002
+
+
+def test_the_baton_and_its_weight_pass_from_hand_to_hand():
+    sim, _ = start("handover")
+    left, right = sim.tool("left"), sim.tool("right")
+    move(sim, left, [0, 0, -0.0085])
+    left.grab = True
+    move(sim, left, [0.018, 0, 0.01])
+    move(sim, right, [-0.012, 0, 0.01])
+    move(sim, right, [-0.012, 0, 0.0085])
+    right.grab = True
+    sim.step(100)
+    left.grab = False
+    move(sim, left, [0, 0, 0.02])
+    sim.step(1000)
+    assert (left.held, right.held) == (None, "baton")
+    assert (left.force[2], right.force[2]) == pytest.approx((0, -0.05 * 9.81), abs=0.01)
 
 
 def test_the_peg_drops_into_the_bore_only_when_centred():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from hapticsim._errors import SceneError
+from hapticsim import SceneError, Simulation
 from hapticsim.scene import Scene, load_scene
 from hapticsim.scene.geometry.hull import convex_hull, heights, is_sound
 from hapticsim.scene.mesh.decomposition import departure
@@ -236,3 +236,20 @@ def test_a_missing_package_or_a_damaged_cache_is_survived(load, empty_mesh_cache
     monkeypatch.setitem(sys.modules, "trimesh", None)
     with pytest.raises(SceneError, match=r"pip install.*mesh"):
         load(data, "m.stl")
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_moving_ring_drops_over_a_post(load):
+    post = {"fixed": True, "shape": [{"type": "plane"}, {"type": "cylinder", "radius": 0.019, "length": 0.06}]}
+    sim = Simulation(load(RING, body='name = "ring"\nposition = [0, 0, 0.05]').edited({"add": {"body": post}}))
+    sim.step(400)
+    assert sim.body("ring").position == pytest.approx([0, 0, 0.01], abs=1e-4)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("start", "rest"), [(0, -0.04), (0.08, 0.06)], ids=["inside", "on top"])
+def test_a_fixed_mesh_that_faces_inwards_is_both_a_room_and_a_block(load, start, rest):
+    ball = {"name": "ball", "position": [0, 0, start], "shape": {"type": "sphere", "radius": 0.01}}
+    sim = Simulation(load(remade(BOX, BOX.faces[:, ::-1]), body="fixed = true").edited({"add": {"body": ball}}))
+    sim.step(400)
+    assert sim.body("ball").position == pytest.approx([0, 0, rest], abs=1e-4)

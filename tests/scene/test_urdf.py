@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from hapticsim._errors import SceneError
+from hapticsim import SceneError, Simulation
 from hapticsim.scene import Scene, load_scene
 from hapticsim.scene.description import Gains
 
@@ -202,3 +202,12 @@ def test_any_attribute_may_be_rubbish(load):
             except SceneError:
                 refused += 1
     assert refused > 100
+
+
+@pytest.mark.parametrize(("self_collision", "height"), [("false", -0.5), ("true", -0.3)])
+def test_links_meet_only_with_self_collision(load, self_collision, height):
+    ball, down = shape('<sphere radius="0.1"/>'), '<origin xyz="0 0 0.5"/><axis xyz="0 0 1"/><limit lower="-0.5"/>'
+    parts = link("base", inside=ball), link("a"), link("b", inside=ball), joint("j", "base", "a")
+    sim = Simulation(load(robot(*parts, joint("k", "a", "b", "prismatic", down)), f"self_collision = {self_collision}"))
+    sim.step(500)
+    assert sim.joint("r/k").position == pytest.approx(height, abs=1e-3)

@@ -85,7 +85,7 @@ def _moving(mesh: Mesh, whole: Surface, tolerance: float | None) -> Solid:
 
 def _decomposed(whole: Surface, tolerance: float | None) -> Solid:
     volume = of_surface(whole.mesh.vertices, whole.mesh.faces)
-    if volume.mass < 1e-7 * extent(whole.mesh.vertices) ** 3:
+    if volume.mass < 1e-6 * extent(whole.mesh.vertices) ** 3:
         raise SceneError(f"it encloses no volume. {_NEEDS_AN_INSIDE}")
     exact = exact_parts(whole.mesh) if tolerance is None else None
     hulls, departure = (exact, 0.0) if exact else decompose(whole, tolerance)
