@@ -6,7 +6,7 @@ import numpy as np
 
 from hapticsim._errors import import_extra
 from hapticsim.data.overview import TIMING_EDGES, Overview
-from hapticsim.data.trials import DISTURBANCES
+from hapticsim.data.trials import DISTURBANCES, SERIOUS, SLIGHT
 
 _AXES = {"x": "#d55e00", "y": "#009e73", "z": "#0072b2"}  # these stay apart with any colour vision
 _TIMINGS = {"lateness": "#cc79a7", "cost": "#555555"}
@@ -73,9 +73,14 @@ def _trials(rows: Any, overview: Overview, shown: list[str]) -> None:
         for other in rows[1:]:
             other.axvline(start, color="#dddddd", linewidth=0.7, zorder=0)
     for place, key in enumerate(shown, 1):
-        axes.vlines(overview.time[overview.ranges[None, key][1] > 0], place - 0.35, place + 0.35, color=_SUSPECT)
+        for level, colour in ((SLIGHT, _CLEAN), (SERIOUS, _SUSPECT)):
+            axes.vlines(overview.time[overview.ranges[None, key][1] == level], place - 0.3, place + 0.3, color=colour)
     axes.set_yticks(range(len(shown) + 1), ["trial", *(DISTURBANCES[key] for key in shown)])
-    axes.set(title="Trials (red if suspect)", ylim=(len(shown) + 0.6, -0.6), xlim=(0, end))
+    axes.set(
+        title="Trials and disturbances (red: enough to make a trial suspect)",
+        ylim=(len(shown) + 0.6, -0.6),
+        xlim=(0, end),
+    )
     axes.tick_params(axis="y", length=0)
     rows[-1].set_xlabel("time (s)")
 

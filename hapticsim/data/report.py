@@ -34,12 +34,13 @@ th:nth-child(2), td:nth-child(2), th:last-child, td:last-child {{ text-align: le
 <table>
 {rows}
 </table>
-<p class="quiet">Trial 0 is all that comes before the first marker. Numbers in brackets count ticks.
+<p class="quiet">Trial 0 is all that comes before the first marker. Numbers in brackets count ticks,
+and what is in bold makes the trial suspect.
 Stiffness is the slope of force against depth.</p>
 </html>
 """
 _FIGURES = {
-    "peak_force": ("Peak force (N)", 1, ".2f"),
+    "peak_force": ("Peak (N)", 1, ".2f"),
     "max_depth": ("Depth (mm)", 1000, ".2f"),
     "stiffness": ("Stiffness (N/m)", 1, ".0f"),
 }
@@ -84,7 +85,7 @@ def verdict(overview: Overview) -> str:
     trials = marked_trials(overview)
     suspects = [str(trial.number) for trial in trials if trial.doubts]
     if not trials[0].number:
-        return f"No trials were marked. The run had {trials[0].doubts or 'no disturbance'}."
+        return f"No trials were marked. The run had {trials[0].doubts or 'no disturbance that matters'}."
     if not suspects:
         return f"No trial is suspect, of {len(trials)}."
     return (
@@ -95,7 +96,7 @@ def verdict(overview: Overview) -> str:
 def _heading(overview: Overview) -> str:
     tools = [f"{name}: " for name in overview.log.tools] if len(overview.log.tools) != 1 else [""]
     figures = [tool + title for tool in tools for title, _, _ in _FIGURES.values()]
-    titles = ["Trial", "Label", "Start (s)", "Length (s)", *figures, "Suspect because of"]
+    titles = ["Trial", "Label", "Start (s)", "Length (s)", *figures, "Disturbances"]
     return "<tr>" + "".join(f"<th>{html.escape(title)}</th>" for title in titles) + "</tr>"
 
 
@@ -106,4 +107,5 @@ def _row(trial: Trial, rate: float) -> str:
         for key, (_, scale, style) in _FIGURES.items():
             cells.append("" if (value := found[key]) is None else format(value * scale, style))
     start = '<tr class="suspect">' if trial.doubts else "<tr>"
-    return start + "".join(f"<td>{html.escape(cell)}</td>" for cell in [*cells, trial.doubts]) + "</tr>"
+    notes = f'<td><b>{trial.doubts}</b> <span class="quiet">{trial.blemishes}</span></td>'
+    return start + "".join(f"<td>{html.escape(cell)}</td>" for cell in cells) + notes + "</tr>"

@@ -132,7 +132,7 @@ class _Cells:
         values, lines = array.array("d"), array.array("q")
         for line, cells in rows:
             numbers = self._quickly(cells)
-            if numbers is None and not table_text.is_remark(cells):
+            if numbers is None and not self._is_remark(cells):
                 numbers = self._carefully(line, cells)
             if numbers is not None:
                 values.extend(numbers)
@@ -140,6 +140,13 @@ class _Cells:
         if self._doubt and not self._comma_is_decimal:
             raise InputError(self._doubt)
         return np.array(values).reshape(-1, len(self._columns)), np.array(lines, np.int64)
+
+    def _is_remark(self, cells: list[str]) -> bool:
+        """A # in a column that is not read, as in "#3", does not make its row one."""
+        if len(cells) >= self._needed and all(column.place for column in self._columns):
+            if all(re.search(r"\d", cell) for cell in self._pick(cells)):
+                return False
+        return table_text.is_remark(cells)
 
     def _quickly(self, cells: list[str]) -> list[float] | None:
         """A row of plain numbers, once the decimal mark is known. It gives what `_carefully` would."""

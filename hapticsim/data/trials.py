@@ -1,16 +1,18 @@
 """What each trial of a run came to, gathered in constant memory: forces, depths, and what disturbed the stimulus."""
 
 import math
+import operator
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from hapticsim_client.columns import DEVICE_FLAGS, Batch, Columns, tool_columns
 from hapticsim_client.wire import Message
 
-FELT = 0.05  # N: a late tick with no contact and less force than this changes nothing
-LONG_STALL = 0.02  # s of lost ticks, which show in the world's motion even if nothing is touched
+SLIGHT, SERIOUS = 1, 2
 DISTURBANCES = {
     "late": "late ticks",
     "slow_motion": "slow motion",
@@ -24,6 +26,9 @@ DISTURBANCES = {
     "off": "motors off",
 }
 _TALLIED = ("force", "error", "normal_force", "depth", "contact")
+_FELT_FORCE, _FELT_SHARE = 0.1, 0.1  # N, and of the wanted force
+_FELT_DELAY, _SEEN_DELAY = 0.003, 0.02  # s: with a force on the hand, and without
+_MOST_LATE = 0.02  # of a trial's ticks
 _PRESSED = 1e-5  # m of depth, below which a stiffness would be noise
 
 
@@ -85,11 +90,24 @@ class Trial:
     hands: list[Hand]
     ticks: int = 0
     disturbed: Counter[str] = field(default_factory=Counter)  # ticks, by the keys of DISTURBANCES
+    serious: set[str] = field(default_factory=set)
 
     @property
     def doubts(self) -> str:
         """Why it is suspect, if it is."""
-        counts = ((words, self.disturbed[key]) for key, words in DISTURBANCES.items())
+        return self._listed(self._reasons)
+
+    @property
+    def blemishes(self) -> str:
+        """What else happened, too slightly to matter."""
+        return self._listed(DISTURBANCES.keys() - self._reasons)
+
+    @property
+    def _reasons(self) -> set[str]:
+        return self.serious | ({"late"} if self.disturbed["late"] > _MOST_LATE * self.ticks else set())
+
+    def _listed(self, keys: set[str]) -> str:
+        counts = ((words, self.disturbed[key]) for key, words in DISTURBANCES.items() if key in keys)
         return ", ".join(f"{words} ({count})" for words, count in counts if count)
 
 
@@ -111,17 +129,27 @@ class Tally:
                 self.trials.append(Trial(number, label, int(batch.numbers["tick"][start]), [Hand() for _ in hands]))
             trial = self.trials[-1]
             trial.ticks += int(end - start)
-            trial.disturbed.update({key: int(flags[start:end].sum()) for key, flags in disturbed.items()})
+            trial.disturbed.update({key: int(np.count_nonzero(levels[start:end])) for key, levels in disturbed.items()})
+            trial.serious |= {key for key, levels in disturbed.items() if SERIOUS in levels[start:end]}
             for hand, columns in zip(trial.hands, hands, strict=True):
                 hand.add({name: columns[name][start:end] for name in _TALLIED})
         return hands, disturbed
 
 
 def _disturbances(numbers: Columns, hands: list[Columns], rate: float) -> Columns:
-    nowhere = np.zeros(len(numbers["tick"]), bool)
-    felt = np.any([nowhere, *(hand["contact"] | (hand["wanted"] > FELT) for hand in hands)], axis=0)
-    return {
-        "late": numbers["late"] & (felt | (numbers["lost"] >= LONG_STALL * rate)),
-        "slow_motion": numbers["slow_motion"],
-        **{key: np.any([nowhere, *(hand[key] for hand in hands)], axis=0) for key in (*DEVICE_FLAGS, "off")},
+    """For each kind and tick: 0, SLIGHT or SERIOUS."""
+
+    def any_hand(test: Callable[[Columns], Any]) -> Any:
+        return np.any([np.zeros(len(numbers["tick"]), bool), *map(test, hands)], axis=0)
+
+    flags = {key: numbers[key] for key in ("late", "slow_motion")}
+    flags |= {key: any_hand(operator.itemgetter(key)) for key in (*DEVICE_FLAGS, "off")}
+    felt = any_hand(lambda hand: hand["contact"] | (hand["wanted"] > _FELT_FORCE))
+    delay = numbers["lost"] / rate + numbers["lateness"] + numbers["cost"]
+    serious = flags | {
+        "late": flags["late"] & (delay > np.where(felt, _FELT_DELAY, _SEEN_DELAY)),
+        "passivity": any_hand(
+            lambda hand: hand["passivity"] & (hand["error"] > _FELT_FORCE + _FELT_SHARE * hand["wanted"])
+        ),
     }
+    return {key: np.where(serious[key], SERIOUS, flags[key] * SLIGHT) for key in flags}
