@@ -18,6 +18,7 @@ from hapticsim.data.table_header import BUTTONS, Column
 from hapticsim.data.table_text import Numbers
 
 _HEADER_LINES = 500
+_FEWEST_NAMES = 4
 _LONGEST_HEADER = 100_000
 _EXPECTED = "A table has the columns time, x, y, z and optionally qw, qx, qy, qz; or time and string lengths l1, l2..."
 _TRUTHS = {"true": 1.0, "yes": 1.0, "on": 1.0, "false": 0.0, "no": 0.0, "off": 0.0, "": 0.0}
@@ -43,6 +44,14 @@ class _Header(NamedTuple):
     titles: list[str]
     found: list[Column]
 
+    @property
+    def names(self) -> int:
+        return len({(column.tool, column.meaning) for column in self.found})
+
+    @property
+    def units(self) -> int:
+        return sum(column.unit in column.units for column in self.found)
+
 
 def read_table(path: str, tools: Sequence[str]) -> Table:
     """`tools` are the names that may stand before a column's, as in `left_x`."""
@@ -62,24 +71,31 @@ def _open(path: str, encoding: str) -> TextIO:
 
 
 def _best_header(path: str, tools: Sequence[str]) -> tuple[str, _Header]:
-    """The line and the way of reading it that give the most known names and units."""
-    best, most, empty = None, (1, 0), True
-    for encoding in table_text.likely_encodings(path):
-        with _open(path, encoding) as file:
-            for number in range(1, _HEADER_LINES + 1):
-                line = file.readline(_LONGEST_HEADER)
-                empty = empty and not line.strip()
-                if most[0] >= 4 and re.fullmatch(r"[-+\d\s.,;eE]*\d[-+\d\s.,;eE]*", line):
-                    break
-                for header in _readings(number, line, tools):
-                    names = {(column.tool, column.meaning) for column in header.found}
-                    score = len(names), sum(column.unit in column.units for column in header.found)
-                    if len(names) > 1 and score > most:
-                        best, most = (encoding, header), score
-    if best is None:
-        cause = "the file is empty" if empty else f"line 1: no header was found here or below. {_EXPECTED}"
+    """The reading with the most known names; then the lowest, since a title may name them too; then the most units."""
+    found = [
+        (encoding, header)
+        for encoding in table_text.likely_encodings(path)
+        for header in _candidates(path, encoding, tools)
+    ]
+    if not found:
+        blank = not table_text.read_head(path).strip(b" \t\r\n\0\xef\xbb\xbf\xff\xfe")
+        cause = "the file is empty" if blank else f"line 1: no header was found here or below. {_EXPECTED}"
         raise InputError(f"{path}: {cause}")
-    return best
+    return max(found, key=lambda pair: (min(pair[1].names, _FEWEST_NAMES), pair[1].line, pair[1].names, pair[1].units))
+
+
+def _candidates(path: str, encoding: str, tools: Sequence[str]) -> Iterator[_Header]:
+    """Down to the first row of numbers."""
+    enough = False
+    with _open(path, encoding) as file:
+        for number in range(1, _HEADER_LINES + 1):
+            line = file.readline(_LONGEST_HEADER)
+            if enough and len(re.findall(r"(?<!\w)\d", line)) >= _FEWEST_NAMES:
+                return
+            for header in _readings(number, line, tools):
+                if header.names > 1:
+                    enough |= header.names >= _FEWEST_NAMES
+                    yield header
 
 
 def _readings(number: int, line: str, tools: Sequence[str]) -> Iterator[_Header]:
@@ -108,7 +124,7 @@ def _columns(path: str, header: _Header, rows: Iterator[Row]) -> tuple[list[Colu
                 columns = united
                 break
             line = header.line
-            if not table_text.is_remark(cells):
+            if not _is_remark(cells, columns):
                 rows = itertools.chain([(number, cells)], rows)
                 break
         table_header.check_units(columns)
@@ -117,6 +133,12 @@ def _columns(path: str, header: _Header, rows: Iterator[Row]) -> tuple[list[Colu
     except ValueError as error:
         raise InputError(f"{path}: line {line}: {error}") from None
     return columns, rows
+
+
+def _is_remark(cells: list[str], columns: list[Column]) -> bool:
+    """A # in a first column that is not read, as in "#3", does not make its row one."""
+    is_data = all(0 < column.place < len(cells) and re.search(r"\d", cells[column.place]) for column in columns)
+    return not is_data and table_text.is_remark(cells)
 
 
 class _Cells:
@@ -132,7 +154,7 @@ class _Cells:
         values, lines = array.array("d"), array.array("q")
         for line, cells in rows:
             numbers = self._quickly(cells)
-            if numbers is None and not self._is_remark(cells):
+            if numbers is None and not _is_remark(cells, self._columns):
                 numbers = self._carefully(line, cells)
             if numbers is not None:
                 values.extend(numbers)
@@ -140,13 +162,6 @@ class _Cells:
         if self._doubt and not self._comma_is_decimal:
             raise InputError(self._doubt)
         return np.array(values).reshape(-1, len(self._columns)), np.array(lines, np.int64)
-
-    def _is_remark(self, cells: list[str]) -> bool:
-        """A # in a column that is not read, as in "#3", does not make its row one."""
-        if len(cells) >= self._needed and all(column.place for column in self._columns):
-            if all(re.search(r"\d", cell) for cell in self._pick(cells)):
-                return False
-        return table_text.is_remark(cells)
 
     def _quickly(self, cells: list[str]) -> list[float] | None:
         """A row of plain numbers, once the decimal mark is known. It gives what `_carefully` would."""

@@ -38,7 +38,7 @@ _LENGTH = re.compile(r"(?:l|len|length|string|stringlength|糸|糸長)(\d{1,3})|
 _QUATERNION = re.compile(r"(?:grip|hand)?(?:q|quat|quaternion|orientation)([wxyz])")
 _TURN = re.compile(r"roll|pitch|yaw|q[0-4]|(?:r|rot|rotation|euler)[wxyz]")
 _BRACKETED = re.compile(r"(.+?)\s*[\[({<\u3010\u3014](.*)[\])}>\u3011\u3015]")
-_SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|\s*[\s_/,.-]\s*)(\w+)")
+_SUFFIXED = re.compile(r"(.+?)(?:\s+in\s+|\s*[\s_/,.-]\s*)([^\W_]+)")
 
 
 @dataclass(frozen=True)

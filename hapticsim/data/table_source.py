@@ -15,7 +15,7 @@ from hapticsim.devices.stiffness import coupling_for
 from hapticsim.recording.playback import Playback
 from hapticsim.recording.recorder import new_header
 from hapticsim.scene import Scene
-from hapticsim.simulation import ATTACHED, CLUTCH, GRAB, GripDefaults
+from hapticsim.simulation import ATTACHED, CLUTCH, GRAB, SCRIPTED, GripDefaults
 from hapticsim_client import log_format, mcap_file
 from hapticsim_client.wire import Message
 
@@ -67,5 +67,5 @@ class TableSource:
             rows["tick"] = np.arange(first, first + len(rows))
             rows["clock"], rows["ramp"] = (rows["tick"] - 1) / self._rate, 1
             rows["grip"], pressed = self._motion.at_ticks(first, len(rows), self._rate)
-            rows["buttons"] = ATTACHED + pressed @ np.array([CLUTCH, GRAB])
+            rows["buttons"] = ATTACHED + SCRIPTED + pressed @ np.array([CLUTCH, GRAB])
             yield log_format.TICKS, first, rows

@@ -1,0 +1,100 @@
+"""How quickly a long log loads and exports, beside reading and decompressing its bytes.
+
+python benchmarks/logs.py [--minutes 60] [--export]
+
+It records five seconds of the mock, and repeats them to make the long log.
+"""
+
+import argparse
+import contextlib
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import pandas  # noqa: F401  (so that importing it is not timed)
+import zstandard
+
+from hapticsim.recording.writer import LogWriter
+from hapticsim_client import mcap_file, read_log
+from hapticsim_client.log_format import CHANGES, EVENTS, FRAMES, HEADER, TICKS
+
+COMMAND = [sys.executable, "-m", "hapticsim"]
+# The command, and then its peak memory in kB, which Linux gives.
+MEASURED = (
+    "import sys; from hapticsim.cli import main; assert not main(sys.argv[1:]);"
+    "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+)
+
+
+def lengthen(short, path, minutes):
+    """With a trial every time it repeats. Each block is compressed by itself, so repeating them gains nothing."""
+    log = read_log(short)
+    messages, ticks = list(log._messages([TICKS, FRAMES, EVENTS])), len(log)
+    with contextlib.closing(LogWriter(path, log.rate, overwrite=False)) as writer:
+        writer.add(HEADER, 0, log.header)
+        for start in range(0, round(minutes * 60 * log.rate), ticks):
+            writer.add(CHANGES, start + 1, {"tick": start + 1, "changes": [{"op": "mark", "label": f"at {start}"}]})
+            for topic, tick, value in messages:
+                if topic == TICKS:
+                    value = value.copy()
+                    value["tick"] += start
+                writer.add(topic, start + tick, value)
+        writer.finish()
+
+
+def best_time(function):
+    seconds = []
+    for _ in range(3):
+        start = time.perf_counter()
+        function()
+        seconds.append(time.perf_counter() - start)
+    return min(seconds)
+
+
+def decompress(path):
+    return [zstandard.decompress(stored.read()) for stored in mcap_file.walk(path, [TICKS])]
+
+
+def loading(path):
+    table = read_log(path).to_dataframe()
+    sizes = f"{path.stat().st_size / 1e6:.0f} MB as a file, {table.memory_usage().sum() / 1e6:.0f} MB as a dataframe"
+    print(f"{len(table)} ticks, {table.shape[1]} columns: {sizes}")
+    del table
+    peer = best_time(lambda: decompress(path))
+    for name, seconds in {
+        "read the file": best_time(path.read_bytes),
+        "read and decompress its rows": peer,
+        "to_dataframe()": best_time(lambda: read_log(path).to_dataframe()),
+        "to_dataframe(3 columns)": best_time(lambda: read_log(path).to_dataframe(["time", "trial", "grip_fz"])),
+    }.items():
+        print(f"{name:30}{seconds:7.2f} s {seconds / peer:6.2f} times the decompressing")
+
+
+def exporting(path):
+    for command, ending in (("export", "csv"), ("export", "parquet"), ("export", "mcap"), ("report", "html")):
+        out, start = path.with_name(f"out.{ending}"), time.perf_counter()
+        printed = subprocess.check_output([sys.executable, "-c", MEASURED, command, path, "--out", out], text=True)
+        seconds, size, memory = time.perf_counter() - start, out.stat().st_size / 1e6, int(printed.split()[-1]) / 1000
+        print(f"{command} {ending:10}{seconds:7.1f} s, {size:6.1f} MB written, {memory:.0f} MB of memory")
+        out.unlink()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--minutes", type=float, default=60)
+    parser.add_argument("--export", action="store_true", help="also time each export and the report")
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        short, path = Path(folder, "short.mcap"), Path(folder, "long.mcap")
+        serve = [*COMMAND, "serve", "--record", short, "--duration", "5", "--endpoint", "tcp://127.0.0.1:*"]
+        subprocess.run(serve, check=True, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL)
+        lengthen(short, path, arguments.minutes)
+        loading(path)
+        if arguments.export:
+            exporting(path)
+
+
+if __name__ == "__main__":
+    main()

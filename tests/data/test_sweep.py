@@ -1,0 +1,132 @@
+import os
+import signal
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from distributed import LocalCluster
+
+from data.fatal import Fatal
+from hapticsim.data import workers
+from hapticsim.data.grid import grid_of
+from hapticsim.data.run import Run, perform
+from hapticsim.recording.writer import LogWriter
+from hapticsim_client import log_format, read_log
+
+STIFFNESS = "material.default.stiffness"
+
+
+@pytest.fixture
+def logs(command, wall):
+    """The grip is pressed 2 and 4 mm into the floor."""
+    for name, z in (("a", -0.012), ("b", -0.014)):
+        Path(f"{name}.csv").write_text(f"time,x,y,z\n0,0,0,-0.01\n0.2,0,0,{z}\n0.3,0,0,{z}")
+        command("replay", f"{name}.csv", "--scene", wall(), "--record", f"{name}.mcap")
+    return ["a.mcap", "b.mcap"]
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    options = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"allowed_failures": 0}, "silence_logs": 50}
+    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", memory_limit=0, **options) as cluster:
+        yield cluster
+
+
+def run_of(name, **changes):
+    return replace(Run(name, os.path.abspath(name), {STIFFNESS: 100}, None, (), False), **changes)
+
+
+def check_grid(table):
+    """Of two logs and a missing one, over two stiffnesses and an impossible one."""
+    assert table["log"].tolist() == ["a.mcap"] * 3 + ["missing.mcap"] * 3 + ["b.mcap"] * 3
+    assert table[STIFFNESS].tolist() == [100, -1, 400] * 3
+    good, bad = table[table["ok"] == 1], table[table["ok"] == 0]
+    assert good["grip_peak_force"].tolist() == pytest.approx([0.2, 0.8, 0.4, 1.6], rel=0.03)
+    assert good["grip_stiffness"].tolist() == pytest.approx([100, 400] * 2, rel=0.01)
+    assert (good["grip_force_change"] / good["grip_rms_force"]).tolist() == pytest.approx([4, 0.25] * 2, rel=0.02)
+    assert ["stiffness" in error for error in bad["error"]] == [True, False, False, False, True]
+
+
+def test_a_grid_on_local_cores_with_runs_that_fail(command, logs):
+    words = ["a.mcap", "missing.mcap", "b.m*", "--set", f"{STIFFNESS}=100,-1,400", "--jobs", 2]
+    assert "4 of 9 runs succeeded" in command("sweep", *words, "--out", "out.csv", status=1).out
+    check_grid(pd.read_csv("out.csv"))
+
+
+def test_the_same_on_a_dask_cluster(command, logs, cluster):
+    words = ["a.mcap", "missing.mcap", "b.mcap", "--set", f"{STIFFNESS}=100,-1,400"]
+    command("sweep", *words, "--scheduler", cluster.scheduler_address, "--out", "out.parquet", status=1)
+    check_grid(pd.read_parquet("out.parquet"))
+
+
+def test_a_file_that_the_cluster_cannot_see_is_sent_to_it(logs, cluster):
+    run = run_of("a.mcap", path="a.mcap")  # the worker is in another folder
+    with workers.connect(cluster.scheduler_address) as client:
+        client.run(os.chdir, Path.cwd().parent)
+        assert list(workers.on_cluster([run], client)) == [(0, perform(run))]
+
+
+def test_a_run_that_kills_its_worker_loses_no_other(logs, cluster):
+    runs = [run_of("a.mcap"), run_of("a.mcap", point=Fatal()), run_of("b.mcap")]
+    with workers.connect(cluster.scheduler_address) as client:
+        results = [dict(workers.on_local_cores(runs, 1)), dict(workers.on_cluster(runs, client))]
+    for found in results:
+        assert [found[0], found[2]] == [perform(runs[0]), perform(runs[2])]
+        assert "died" in found[1][0]["error"]
+
+
+def test_stopping_keeps_what_has_ended(command, logs, monkeypatch):
+    def stop_after_one(runs, jobs):
+        yield 1, perform(runs[1])
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(workers, "on_local_cores", stop_after_one)
+    assert "out.csv" in command("sweep", *logs, "--out", "out.csv", status=130).err
+    assert pd.read_csv("out.csv")[["ok", "ticks"]].fillna(0).to_numpy().tolist() == [[0, 0], [1, 300]]
+
+
+def test_trials_have_rows_of_their_own_and_a_parameter_holds_over_the_logs_edits(logs):
+    log, writer = read_log("a.mcap"), LogWriter(Path("trials.mcap"), 1000, overwrite=False)
+    changes = [{"op": "edit", "material": {"default": {"stiffness": 300}}}, {"op": "mark", "label": "hold"}]
+    for topic, tick, value in log._messages(set(log_format.ENCODINGS) - {log_format.SNAPSHOTS}):
+        if topic == log_format.TICKS and 251 in value["tick"]:
+            writer.add(log_format.CHANGES, 251, {"tick": 251, "changes": changes})
+        writer.add(topic, tick, value)
+    writer.close()
+    rows = perform(run_of("trials.mcap", by_trial=True))
+    assert [(row["trial"], row["label"], row["ticks"]) for row in rows] == [(0, "", 250), (1, "hold", 50)]
+    assert (rows[1]["grip_mean_force"], rows[1]["grip_contact_time"]) == pytest.approx((0.2, 0.05), rel=0.01)
+
+
+def test_tables_can_be_swept(command, logs, monkeypatch):
+    monkeypatch.setattr(workers, "on_local_cores", lambda runs, jobs: (pair for pair in enumerate(map(perform, runs))))
+    settings = ["--set", "body.floor.position=[0,0,-0.001],[0,0,-0.003]", "--set", "world.rate=1000,2000"]
+    command("sweep", "b.csv", "--scene", "wall.toml", *settings, "--out", "out.csv")
+    table = pd.read_csv("out.csv")
+    assert table["ticks"].tolist() == [300, 600] * 2
+    assert table["grip_max_depth"].tolist() == pytest.approx([0.003, 0.003, 0.001, 0.001], rel=0.01)
+
+
+def test_values_are_written_as_in_a_scene_file_but_words_need_no_quotes():
+    grid = grid_of(['body."a.b".fixed=true,false', "world.integrator = rk4, semi-implicit", "joint.arm/j1.kp=.5"])
+    assert [list(point.values()) for point in grid[1:3]] == [[True, "semi-implicit", 0.5], [False, "rk4", 0.5]]
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--set material.defualt.stiffness=1", "Did you mean 'default'"),
+        ("--set material.default.stifness=1,2", "Did you mean 'stiffness'"),
+        ("--set body.nobody.mass=1", "nobody"),
+        ("--set stiffness=1", "a key starts with"),
+        ("--set material.default.stiffness", "its values"),
+        ("--set world.gravity=[0,0", "not values"),
+        ("--set world.sleep=true --set world.sleep=false", "twice"),
+        ("--set world.rate=500", "keeps its rate"),
+        ("--scheduler nonsense://", "no Dask scheduler"),
+    ],
+)
+def test_what_would_fail_every_run_is_bad_input(command, logs, flags, cause):
+    assert cause in command("sweep", *logs, *flags.split(), "--out", "out.csv", status=2).err
+    assert not Path("out.csv").exists()
