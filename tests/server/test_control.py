@@ -61,7 +61,16 @@ def context():
 
 def press(server):
     server.client.move_hand([0, 0, -0.012], duration=0.1)
-    return server.until(lambda state: is_still(state) and state["tools"]["grip"]["force"][2] > 0.3)
+    return server.until(lambda state: is_still(state) and load(state) > 0.55)
+
+
+def logged(server, tick):
+    wait_for(lambda: len(read_log(server.log)) > tick)
+    return read_log(server.log).ticks()
+
+
+def load(state):
+    return (state["tools"]["grip"]["touch"] or {"normal_force": 0})["normal_force"]
 
 
 def is_still(state):
@@ -180,8 +189,7 @@ def test_a_change_makes_no_step_in_the_force_and_a_reload_starts_it_from_zero(se
     lifted = server.client.set_body("finger", position=[0, 0, 0.05])
     press(server)
     reloaded = server.client.load(WALL)
-    wait_for(lambda: len(read_log(server.log)) > reloaded + 20)
-    ticks = read_log(server.log).ticks()
+    ticks = logged(server, reloaded + 20)
     simulated, wanted = (ticks[name][:, 0, 2] for name in ("simulated", "wanted"))
     assert np.diff(simulated[lifted - 2 : lifted + 20]).min() < -0.25
     assert abs(np.diff(wanted[lifted - 2 : lifted + 20])).max() < 0.1
@@ -200,11 +208,10 @@ def test_a_change_can_wait_until_the_tool_is_free(server, context):
     overtaking = server.client.add_body("cube", **CUBE)  # neither kind of change waits behind it
     server.client.move_hand([0, 0, 0], duration=0.1)
     reply = msgpack.unpackb(patient.recv())
-    events = server.client.events()
-    release = [event["tick"] for event in events if event["kind"] == "release" and "finger" in event["bodies"]]
     assert (reply["ok"], reply["trial"]) == (True, trial + 1)
-    assert reply["tick"] > overtaking
-    assert any(overtaking <= tick <= reply["tick"] for tick in release)
+    touching = logged(server, reply["tick"])["touch"][:, 0, 0] > 0
+    assert touching[overtaking - 2 : overtaking + 5].all()
+    assert not touching[reply["tick"] - 2]  # the row of the tick before
 
 
 def test_bodies_come_and_go_while_the_hand_presses(server):
