@@ -1,7 +1,9 @@
 """Every request that a server takes, defined once. Logs store the changes among them in the same form."""
 
 import difflib
+import itertools
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any, get_args
 
 import msgspec
@@ -10,7 +12,7 @@ from msgspec import Meta
 from hapticsim_client.wire import Message
 
 _LARGEST = 1e12  # beyond any real force or gain, and far from overflow when squared
-_DEEPEST = 32
+_DEEPEST, _MOST_VALUES = 32, 50_000
 
 Number = Annotated[float, Meta(ge=-_LARGEST, le=_LARGEST)]
 Gain = Annotated[float, Meta(ge=0, le=_LARGEST)]
@@ -186,7 +188,7 @@ def parse_request(message: Any) -> Request:
     if op not in KINDS:
         close = difflib.get_close_matches(op, KINDS, n=1)
         raise RequestError(f"unknown op {op!r}. " + (f"Did you mean {close[0]!r}?" if close else f"Ops: {[*KINDS]}"))
-    _check_plain(message, op, depth=0)
+    _check_plain(message, op, 0, itertools.count())
     try:
         return msgspec.convert(message, KINDS[op])
     except msgspec.ValidationError as error:
@@ -205,18 +207,20 @@ def as_message(request: Request) -> Message:
     return dict(msgspec.to_builtins(request))
 
 
-def _check_plain(value: Any, place: str, depth: int) -> None:
+def _check_plain(value: Any, place: str, depth: int, values: Iterator[int]) -> None:
     """Whatever is accepted must survive being written to a log as JSON."""
+    if next(values) > _MOST_VALUES:
+        raise RequestError(f"a request is limited to {_MOST_VALUES} values")
     if depth > _DEEPEST:
         raise RequestError(f"{place[:100]}: nested too deeply")
     if isinstance(value, dict):
         for key, item in value.items():
             if not isinstance(key, str):
                 raise RequestError(f"{place}: keys must be text")
-            _check_plain(item, f"{place}.{key[:50]}", depth + 1)
+            _check_plain(item, f"{place}.{key[:50]}", depth + 1, values)
     elif isinstance(value, list | tuple):
         for item in value:
-            _check_plain(item, place, depth + 1)
+            _check_plain(item, place, depth + 1, values)
     elif isinstance(value, float) and not math.isfinite(value):
         raise RequestError(f"{place}: {value} is not a finite number")
     elif value is not None and not isinstance(value, str | int | float):

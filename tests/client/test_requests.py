@@ -22,6 +22,8 @@ from hapticsim_client.requests import RequestError, as_message, parse_request
         ({"op": "force", "body": "a", "force": [0, 1, 1e300]}, "force"),
         ({"op": "mark", "data": {"a": [math.inf]}}, "mark.data.a: inf"),
         ({"op": "mark", "data": {"a": b"bytes"}}, "not bytes"),
+        ({"op": "mark", "data": {"a": [0] * 60_000}}, "limited"),
+        ({"op": "set_joint", "joint": "a", "effort": 1e300}, "too large"),
         ({"op": "set_joint", "joint": "a", "kp": -1}, "kp"),
         ({"op": "change", "changes": [{"op": "stop"}]}, "stop"),
     ],
