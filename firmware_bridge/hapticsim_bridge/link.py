@@ -20,17 +20,26 @@ _POLL_REST = 2.0  # s without polls after that many
 
 
 @dataclass(frozen=True)
+class Address:
+    port: str
+    baud: int
+    protocol: str
+
+    def open(self, exclusive: bool = True) -> Port:
+        return SerialPort(self.port, self.baud, self.protocol == "hapticsim", exclusive)
+
+
+@dataclass(frozen=True)
 class Stopper:
     """All that another process needs to turn a device's motors off."""
 
-    port: str
-    baud: int
+    address: Address
     packet: bytes
 
     def zero(self) -> bool:
         """The port is not kept open: that would give an adapter a new name when it is plugged in again."""
         try:
-            port = SerialPort(self.port, self.baud, exclusive=False)
+            port = self.address.open(exclusive=False)
         except OSError:
             return False
         try:

@@ -45,9 +45,10 @@ class SerialPort:
 
     now = staticmethod(time.perf_counter)
 
-    def __init__(self, name: str, baud: int = BAUD, exclusive: bool = True) -> None:
+    def __init__(self, name: str, baud: int = BAUD, dtr: bool = False, exclusive: bool = True) -> None:
+        """DTR resets many boards that are behind an adapter, but those with native USB may stay mute without it."""
         self.name = name
-        self._serial = _open(name, baud, exclusive)
+        self._serial = _open(name, baud, dtr, exclusive)
         self._descriptor: int = self._serial.fileno() if os.name == "posix" else -1
         self._unsent = b""
         self._unread = b""
@@ -120,12 +121,12 @@ def _is_virtual(name: str) -> bool:
     return "://" in name or os.path.realpath(name).startswith(("/dev/pts/", "/dev/ttys"))
 
 
-def _open(name: str, baud: int, exclusive: bool) -> serial.Serial:
+def _open(name: str, baud: int, dtr: bool, exclusive: bool) -> serial.Serial:
     if "://" in name and not name.startswith("socket://"):
         raise LinkError(f"{name}: the only kind of address that can stand for a port is socket://HOST:PORT.")
     try:
         port = serial.serial_for_url(name, baudrate=baud, timeout=0, do_not_open=True)
-        port.dtr = port.rts = False  # raising them resets many boards
+        port.dtr, port.rts = dtr, False
         if os.name == "posix":
             port.exclusive = exclusive or None
         else:

@@ -1,6 +1,7 @@
 """Finding out which Springhead boards are on a port."""
 
 import re
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,27 +19,39 @@ from hapticsim_bridge.springhead import (
 )
 
 _ATTEMPTS = 3
+_ENUMERATIONS = 8
 _MOST_BYTES = 2**16  # far more than any boards would send
 
 
 def find_springhead(port: Port, channels: int) -> SpringheadCodec:
     """Enumerate the bus, and turn every motor on it off."""
-    boards: list[Board] = []
-    for _ in range(_ATTEMPTS):  # a damaged answer hides a board
-        boards = max(boards, _enumerate(port), key=len)
-        if (motors := sum(board.model.motors for board in boards)) >= channels:
-            break
-    if not boards:
-        raise silent(port, "springhead")
+    boards = _agreed_boards(port, channels)
     # A damaged SET_CMDLEN hangs a board until its power is cut, so it is sent only where it is needed.
     if len({board.model.request_lengths for board in boards}) > 1:
         for board in boards:
             port.write(board.request(SET_CMDLEN, bytes(board.model.request_lengths)))
             _exchange(port, board.request(BOARD_INFO), _info_pattern(board).search)
     codec = SpringheadCodec([_measured(port, board) for board in boards], channels)
-    if motors < channels:
+    if (motors := _motors(boards)) < channels:
         raise too_few_motors(port, codec.description, motors, channels)
     return codec
+
+
+def _agreed_boards(port: Port, channels: int) -> tuple[Board, ...]:
+    """A damaged answer can hide a board or make one up, so a list counts once it has been heard twice."""
+    heard: Counter[tuple[Board, ...]] = Counter()
+    for _ in range(_ENUMERATIONS):
+        boards = tuple(_enumerate(port))
+        heard[boards] += 1
+        if heard[boards] >= (2 if _motors(boards) >= channels else _ATTEMPTS):
+            if not boards:
+                break
+            return boards
+    raise silent(port, "springhead")
+
+
+def _motors(boards: tuple[Board, ...]) -> int:
+    return sum(board.model.motors for board in boards)
 
 
 def _enumerate(port: Port) -> list[Board]:

@@ -21,6 +21,10 @@ SUBCOMMANDS = {
     "export": "write a log as CSV, Parquet or MCAP with JSON, a row for each tick",
     "report": "write a page of plots of a log, and say which trials are suspect",
     "sweep": "replay many logs over a grid of scene parameters into one table",
+    "devices": "list the serial ports, without opening them",
+    "calibrate": "check a rig's signs at low tension, and refine its anchors",
+    "doctor": "measure the timer and a device's link, and say what to fix",
+    "rig": "show and plot a rig's workspace and force",
     "keys": "make the keys that a server needs to listen beyond loopback",
     "gains": "check PD gains for stability, and find the fastest",
 }

@@ -16,8 +16,8 @@ from hapticsim.devices.record import ROW, Fault, Request, State
 from hapticsim.devices.rig import Rig
 from hapticsim.devices.stiffness import safe_damping
 from hapticsim_bridge.codec import RESTARTED, WATCHDOG
-from hapticsim_bridge.link import Link, Stopper
-from hapticsim_bridge.port import Port, SerialPort
+from hapticsim_bridge.link import Address, Link, Stopper
+from hapticsim_bridge.port import Port
 
 _GAPS = 64  # between replies, that the reply rate is judged from
 _SLOW_GAP = 0.0035  # s
@@ -39,12 +39,13 @@ class Device:
     ) -> None:
         """Find the boards and turn their motors off. `open_port` stands in for the serial port of that name."""
         self.port, self.rig, self.rate = port, rig, rate
-        self._open = functools.partial(open_link, open_port or functools.partial(SerialPort, port, rig.baud), rig, rate)
+        address = Address(port, rig.baud, rig.protocol)
+        self._open = functools.partial(open_link, open_port or address.open, rig, rate)
         self._link: Link | None = self._open()
         link, codec, strings = self._link, self._link.codec, len(rig.strings)
         self._reconnection: Reconnection | None = None
         self._now, self._delay = link.port.now, rig.expected_delay
-        self.stopper = Stopper(port, rig.baud, codec.stop)
+        self.stopper = Stopper(address, codec.stop)
         self.full_scale = codec.full_scale
         self.row = np.zeros(1, ROW)
         self.row_bytes = self.row.view(np.uint8)

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hapticsim.devices.rig import Rig
+from hapticsim.devices.stiffness import safe_damping
 from hapticsim.scene import Scene
 from hapticsim.scene.description import Body, Floats, Piece
 from hapticsim.scene.effects import Effects, Region
@@ -14,6 +16,8 @@ from hapticsim.scene.geometry.pose import matrix
 from hapticsim.scene.materials import material_specs
 
 EVERYWHERE, PLANE, BOX, CAPSULE, CYLINDER = range(5)  # a ball is a capsule of no length
+
+MOST_FREQUENCY = 0.4  # of the rate
 
 _NUMBERS = ("vibration", "frequency", "decay", "texture", "wavelength", "viscosity", "snap", "range")
 SOURCE = np.dtype(
@@ -45,6 +49,20 @@ class EffectTable:
     regions: NDArray[Any]
     magnets: NDArray[Any]  # one for each piece of a body whose material snaps
     tools: tuple[ToolShape, ...]
+
+    def warnings(self, rig: Rig, rate: float) -> list[str]:
+        """About what this device cannot render as asked."""
+        sources = np.concatenate([self.materials, self.regions])
+        limits = [
+            ("viscosity", sources["viscosity"].max(), safe_damping(rig, rate), "N s/m"),
+            ("frequency", sources["frequency"].max(), MOST_FREQUENCY * rate, "Hz"),
+        ]
+        return [
+            f"an effect's {key} of {asked:g} {unit} is lowered to the {most:.3g} {unit} that {rig.name} can render "
+            f"at {rate:g} Hz."
+            for key, asked, most, unit in limits
+            if asked > most
+        ]
 
 
 def build_effects(scene: Scene) -> EffectTable | None:

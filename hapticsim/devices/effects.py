@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hapticsim._jit import entry, kernel
-from hapticsim.devices.effect_table import BOX, CAPSULE, CYLINDER, PLANE, SOURCE, EffectTable
+from hapticsim.devices.effect_table import BOX, CAPSULE, CYLINDER, MOST_FREQUENCY, PLANE, SOURCE, EffectTable
 from hapticsim.devices.layout import Box, Floats, Record
 
 Triple = tuple[float, float, float]
@@ -149,7 +149,7 @@ def _strike(player: Record, source: Record, speed: float, direction: Triple) -> 
     """A weaker blow does not cut a stronger one's ringing short."""
     if source.vibration * speed > _envelope(player):
         player.amplitude, player.decay, player.age = source.vibration * speed, source.decay, 0.0
-        player.frequency = min(source.frequency, 0.4 / player.period)
+        player.frequency = min(source.frequency, MOST_FREQUENCY / player.period)
         player.direction[0], player.direction[1], player.direction[2] = direction
 
 

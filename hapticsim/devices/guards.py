@@ -4,7 +4,7 @@ from hapticsim._jit import kernel
 from hapticsim.devices.layout import HISTORY, Record
 from hapticsim.devices.record import Fault, Request, State
 
-TIGHTEN_TIME = 0.1  # s in which the least tensions come on
+TIGHTEN_TIME = 0.03  # s in which the least tensions come on
 TAKE_UP_TIME = 0.3  # s for the motors to take up slack, before the strings must agree
 RAMP_TIME = 0.7  # s in which the force then comes on
 FADE_TIME = 0.04  # s in which it goes when something is wrong
@@ -73,9 +73,9 @@ def watch(setup: Record, memory: Record) -> None:
     doubted = memory.doubts >= _DOUBTS and memory.doubt_for >= _DOUBT_TIME
     if doubted or memory.silent_for > setup.stale_time:
         memory.tracking = 0
-    if doubted and memory.powered_for < TAKE_UP_TIME:
+    if doubted and (memory.powered_for < TAKE_UP_TIME or memory.centre_is_open):
         memory.silent_for = 0.0  # replies are coming, and slack strings need not agree
-    elif doubted:
+    elif doubted and not memory.centre_wanted:
         latch(memory, memory.doubt_cause, True)
     if memory.silent_for > setup.stale_time:
         latch(memory, Fault.STALE.value, True)
@@ -89,8 +89,9 @@ def watch(setup: Record, memory: Record) -> None:
 def advance_ramp(setup: Record, memory: Record) -> None:
     memory.powered_for += memory.dt
     if memory.powered_for >= TAKE_UP_TIME:
-        if memory.centre_is_open:
-            memory.centre_wanted, memory.centre_is_open = memory.centre_is_open == 2, 0
+        # If the strings disagree now that they are tight, some were slack when the centre was taken: take it again.
+        if memory.centre_is_open and not 0 < memory.doubts < _DOUBTS:
+            memory.centre_wanted, memory.centre_is_open = memory.doubts > 0, 0
         memory.ramp = min(memory.ramp + memory.dt / RAMP_TIME, 1.0)
         if memory.ramp == 1.0:
             memory.state = State.ON

@@ -115,12 +115,12 @@ def _improve_pose(setup: Record, work: Record) -> float:
 
 
 @kernel
-def locate(setup: Record, work: Record, guess: Floats) -> float:
-    """`solve_pose` from a guess and, if that fits badly, from the centre."""
+def locate(setup: Record, work: Record, guess: Floats, afresh: bool) -> float:
+    """`solve_pose` from a guess and, if that fits badly, from the centre; or `afresh`, in the other order."""
     misfit = math.inf
     for attempt in range(2):
         for i in range(7):
-            work.pose[i] = guess[i] if attempt == 0 else 1.0 if i == 3 else 0.0
+            work.pose[i] = guess[i] if attempt == int(afresh) else 1.0 if i == 3 else 0.0
         misfit = solve_pose(setup, work)
         if misfit <= setup.max_disagreement:
             break

@@ -15,6 +15,7 @@ from hapticsim._errors import InputError, SimulationError
 from hapticsim.devices.bench import check_fault
 from hapticsim.devices.rig import Rig
 from hapticsim.devices.workspace import Workspace
+from hapticsim_bridge.guardian import CREATION_FLAGS, PROCESS_GROUP
 
 _MARGIN = 1.15  # a steered hand stays this factor inside the workspace, for what it touches pushes it aside
 
@@ -33,8 +34,8 @@ class Mock:
             [sys.executable, "-P", "-m", "hapticsim.devices.mock_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            process_group=None if sys.platform == "win32" else 0,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+            process_group=PROCESS_GROUP,
+            creationflags=CREATION_FLAGS,
         )
         self._tell(rig=msgspec.to_builtins(rig), demo=demo, terminal=terminal)
 
@@ -60,7 +61,7 @@ class Mock:
         share = min(1.0, max(self.rig.rest_lengths) / max(math.hypot(*aim), 1e-9))
         if confined:
             beyond = _MARGIN * share
-            share *= self._workspace.share_inside([beyond * x for x in aim], [beyond * x for x in turn], halvings=7)
+            share *= self._workspace.share_inside([beyond * x for x in aim], [beyond * x for x in turn], 3, 5)
         self._tell(op="move", position=[share * x for x in aim], turn=[share * x for x in turn], duration=duration)
 
     def start_demo(self) -> None:

@@ -11,6 +11,7 @@ from hapticsim.devices.record import Fault, Flag
 from hapticsim.devices.tensions import NO_SOLUTION, complete_basis, solve_tensions
 
 _WARM = 0.8  # of the heat at the continuous tension; from here on the largest tension falls towards that one
+_CAUTIOUS_RATE = 5.0  # N/s, while the strings are beginning to disagree
 _EDGE_BLEND = 0.01  # s
 
 
@@ -31,7 +32,7 @@ def shape_wrench(setup: Record, memory: Record, work: Record, row: Record) -> No
     for axis in range(6):
         wrench[axis] -= memory.wrench[axis]
     # A late tick gets no larger a step than any other.
-    step = setup.max_force_rate * setup.period
+    step = setup.period * (min(_CAUTIOUS_RATE, setup.max_force_rate) if memory.unsettled else setup.max_force_rate)
     share = step / max(_length(wrench, 0), _length(wrench, 3), step)
     for axis in range(6):
         wrench[axis] = memory.wrench[axis] + share * wrench[axis]
@@ -97,6 +98,22 @@ def let_go(setup: Record, memory: Record) -> None:
     for i in range(setup.strings):
         memory.tensions[i] = memory.tensions[i] * left / memory.release if left > 0 else 0.0
     memory.release = left
+
+
+@kernel
+def limit_net_force(setup: Record, memory: Record, work: Record) -> None:
+    """Tensions that are blended or fading were found for another pose, and need not balance at this one."""
+    net = work.solved
+    for axis in range(6):
+        net[axis] = 0.0
+        for i in range(setup.strings):
+            net[axis] += work.pull[axis, i] * memory.tensions[i]
+    force = _length(net, 0)
+    most = min(setup.max_force, memory.net_force + setup.max_force_rate * setup.period) + 1e-6
+    over = max(force / most, _length(net, 3) * setup.radius / (setup.max_torque + 1e-6), 1.0)
+    for i in range(setup.strings):
+        memory.tensions[i] /= over
+    memory.net_force = force / over
 
 
 @kernel

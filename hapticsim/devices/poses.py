@@ -31,7 +31,7 @@ def _locate_each(
     for row in range(len(lengths)):
         for i in range(setup.strings):
             work.lengths[i] = lengths[row, i]
-        misfits_out[row] = locate(setup, work, last)
+        misfits_out[row] = locate(setup, work, last, False)
         for i in range(7):
             if misfits_out[row] <= setup.max_disagreement:
                 last[i] = work.pose[i]

@@ -57,8 +57,8 @@ class Request(IntEnum):
     RESTARTED = 64
 
 
-# Given the rig and the rate, the outputs follow from the inputs of this and all earlier ticks.
-INPUTS = ("time", "sampled", "wanted", "counts", "delay", "request", "replied", "pressed")
+# The inputs are time, sampled, wanted, counts, delay, request, replied and pressed. Given the rig and the rate, the
+# other fields follow from the inputs of this and all earlier ticks.
 ROW = np.dtype(
     (
         np.record,

@@ -6,7 +6,7 @@ from hapticsim._jit import entry, kernel
 from hapticsim.devices.guards import advance_ramp, is_powered, latch, take_requests, watch
 from hapticsim.devices.kinematics import find_pulls
 from hapticsim.devices.layout import HISTORY, Box, Floats, Record
-from hapticsim.devices.output import let_go, pull_strings, shape_wrench, write_commands
+from hapticsim.devices.output import let_go, limit_net_force, pull_strings, shape_wrench, write_commands
 from hapticsim.devices.record import Fault, Flag, Request
 from hapticsim.devices.tracking import take_sample
 
@@ -74,6 +74,7 @@ def actuate(setup_box: Box, memory_box: Box, work_box: Box, row_box: Box, wrench
         )
     else:
         let_go(setup, memory)
+    limit_net_force(setup, memory, work)
     write_commands(setup, memory, work, row, row.time - memory.time)
     for axis in range(6):
         memory.sent[memory.ticks % HISTORY, axis] = memory.wrench[axis]

@@ -10,18 +10,20 @@ import math
 from hapticsim._jit import kernel
 from hapticsim.devices.kinematics import locate
 from hapticsim.devices.layout import GOOD, SUSPECT, TRIAL, Record
-from hapticsim.devices.record import Fault, Flag
+from hapticsim.devices.record import Fault, Flag, State
 from hapticsim.devices.velocity import add_sample
 
 _SUDDEN_STEP = 0.0004  # m that a string at rest may move in one sample without being doubted
 _SPEED_MEMORY = 0.01  # s
 _SLACK_SHARE = 0.2  # of the allowed disagreement: more than this while calibrating is slack being taken up
-_SLACK_SAMPLES = 3
+_DRIFT = 0.05  # of a string's motion, by which anchors that are a little off can change the residual
+_CREEP = 0.02  # m/s, by which stretch can
+_UNSETTLED_SHARE = 0.1  # of the allowed disagreement
 
 
 @kernel
 def take_sample(setup: Record, memory: Record, work: Record, row: Record) -> None:
-    if memory.centre_wanted or (memory.centre_is_open and memory.doubts >= _SLACK_SAMPLES):
+    if memory.centre_wanted:
         _take_centre(setup, memory, row)
     if not memory.has_centre:
         memory.silent_for, memory.pose_time = 0.0, row.sampled
@@ -38,6 +40,7 @@ def take_sample(setup: Record, memory: Record, work: Record, row: Record) -> Non
         memory.string_speed = max(step / span, memory.string_speed * _SPEED_MEMORY / (_SPEED_MEMORY + span))
     agrees = misfit <= setup.max_disagreement * (_SLACK_SHARE if memory.centre_is_open else 1.0)
     if believed and agrees:
+        _settle(setup, memory, _DRIFT * step + _CREEP * span if memory.ramp > 0 else math.inf)
         _move(setup, memory, work, row, smooth)
         return
     row.flags |= Flag.REJECTED
@@ -48,10 +51,8 @@ def take_sample(setup: Record, memory: Record, work: Record, row: Record) -> Non
 
 @kernel
 def _take_centre(setup: Record, memory: Record, row: Record) -> None:
-    if not memory.centre_wanted:
-        memory.centre_is_open = 2
     memory.centre_wanted, memory.has_centre, memory.tracking, memory.retie = 0, 1, 0, 1
-    memory.centrings += 1
+    memory.centrings, memory.doubts, memory.doubt_for = memory.centrings + 1, 0, 0.0
     for i in range(setup.strings):
         memory.centre[i] = memory.sample_counts[GOOD, i] = row.counts[i]
         memory.sample_residual[GOOD, i] = 0.0
@@ -66,7 +67,8 @@ def _try_sample(setup: Record, memory: Record, work: Record, row: Record) -> flo
         last = memory.sample_counts[GOOD, i]
         memory.sample_counts[TRIAL, i] = total = last + (row.counts[i] - last + 32768) % 65536 - 32768
         work.lengths[i] = setup.rest_length[i] + (total - memory.centre[i]) * setup.metres_per_count[i]
-    misfit = locate(setup, work, memory.pose)
+    # Outside the workspace other poses have the same lengths, and slack strings lead anywhere. Do not stay with one.
+    misfit = locate(setup, work, memory.pose, memory.state != State.ON or memory.outside_for > 0)
     for i in range(setup.strings):
         memory.sample_residual[TRIAL, i] = work.residual[i] if math.isfinite(misfit) else 0.0
     memory.sample_time[TRIAL] = row.sampled
@@ -92,9 +94,8 @@ def _tolerance(setup: Record, memory: Record) -> float:
 
 @kernel
 def _follows(setup: Record, memory: Record, step: float, change: float, likely_step: float) -> bool:
-    # Anchors that are a little off make the residual drift as the grip moves.
     tolerance = _tolerance(setup, memory)
-    return step <= likely_step + tolerance and change <= tolerance + 0.05 * step
+    return step <= likely_step + tolerance and change <= tolerance + _DRIFT * step
 
 
 @kernel
@@ -110,6 +111,19 @@ def _keep(setup: Record, memory: Record, slot: int) -> None:
         memory.sample_counts[slot, i] = memory.sample_counts[TRIAL, i]
         memory.sample_residual[slot, i] = memory.sample_residual[TRIAL, i]
     memory.sample_time[slot], memory.has_suspect = memory.sample_time[TRIAL], slot == SUSPECT
+
+
+@kernel
+def _settle(setup: Record, memory: Record, allowance: float) -> None:
+    """A string that fails gradually spoils the pose well before it is a fault. This notices the start of that."""
+    square = 0.0
+    for i in range(setup.strings):
+        square += (memory.sample_residual[GOOD, i] - memory.settled_residual[i]) ** 2
+    gap = math.sqrt(square)
+    share = allowance / gap if gap > allowance else 1.0
+    for i in range(setup.strings):
+        memory.settled_residual[i] += share * (memory.sample_residual[GOOD, i] - memory.settled_residual[i])
+    memory.unsettled = gap - allowance > max(_UNSETTLED_SHARE * setup.max_disagreement, _tolerance(setup, memory))
 
 
 @kernel

@@ -14,6 +14,8 @@ from hapticsim.devices.rig import Rig
 
 Floats = NDArray[np.float64]
 
+Triple = Sequence[float] | Floats
+
 ORIGIN = (0.0, 0.0, 0.0)
 
 
@@ -35,34 +37,35 @@ class Workspace:
         self._most = np.array([string.max_tension for string in rig.strings])
         self._faces = np.array(list(itertools.combinations(range(len(rig.strings)), rig.dof - 1)))
 
-    def pulls(self, position: Sequence[float] = ORIGIN, turn: Sequence[float] = ORIGIN) -> Floats:
+    def pulls(self, position: Triple = ORIGIN, turn: Triple = ORIGIN) -> Floats:
         """(strings, dof): the wrench of 1 N in each, with torques divided by the rig's radius."""
         arms = turned(self._knots, np.array(turn, float))
         spans = self._anchors - position - arms
         forces = spans / np.maximum(np.linalg.norm(spans, axis=1, keepdims=True), 1e-9)
         return np.hstack([forces, np.cross(arms, forces) / self.rig.radius])[:, : self.rig.dof]
 
-    def contains(self, position: Sequence[float] = ORIGIN, turn: Sequence[float] = ORIGIN) -> bool:
+    def contains(self, position: Triple = ORIGIN, turn: Triple = ORIGIN) -> bool:
         return bool(self._walls(position, turn)[1].min() > 1e-6)
 
-    def sure_force(self, position: Sequence[float] = ORIGIN, turn: Sequence[float] = ORIGIN) -> float:
+    def sure_force(self, position: Triple = ORIGIN, turn: Triple = ORIGIN) -> float:
         """The largest force that can be given in every direction, with no torque. 0 outside the workspace."""
         return self._nearest_wall(position, turn, slice(0, 3))
 
-    def sure_torque(self, position: Sequence[float] = ORIGIN, turn: Sequence[float] = ORIGIN) -> float:
+    def sure_torque(self, position: Triple = ORIGIN, turn: Triple = ORIGIN) -> float:
         return self._nearest_wall(position, turn, slice(3, 6)) * self.rig.radius
 
-    def share_inside(self, position: Sequence[float], turn: Sequence[float] = ORIGIN, halvings: int = 12) -> float:
-        """How much of the way from the centre to this pose lies in the workspace."""
-        inside, outside, share = 0.0, 1.0, 1.0
-        for _ in range(halvings):
-            if self.contains([share * x for x in position], [share * x for x in turn]):
+    def share_inside(self, position: Triple, turn: Triple = ORIGIN, strides: int = 16, halvings: int = 8) -> float:
+        """How much of the way from the centre to this pose lies in the workspace, up to its first edge."""
+        inside, step = 0.0, 1 / strides
+        for tries in (strides, *[1] * halvings):
+            for _ in range(tries):
+                share = inside + step
+                if not self.contains(np.multiply(share, position), np.multiply(share, turn)):
+                    break
                 inside = share
-            else:
-                outside = share
-            if inside == 1:
-                break
-            share = (inside + outside) / 2
+            if inside > 1 - 1e-9:
+                return 1.0
+            step /= 2
         return inside
 
     def why_no_closure(self) -> str:
@@ -76,7 +79,7 @@ class Workspace:
             "`max_tension` balance. The anchors must surround the grip, and twist it both ways about each axis."
         )
 
-    def _walls(self, position: Sequence[float], turn: Sequence[float]) -> tuple[Floats, Floats]:
+    def _walls(self, position: Triple, turn: Triple) -> tuple[Floats, Floats]:
         """The faces' outward normals, and their distances from the zero wrench."""
         pulls = self.pulls(position, turn)
         normals = np.linalg.qr(pulls[self._faces].transpose(0, 2, 1), "complete")[0][:, :, -1]
@@ -84,7 +87,7 @@ class Workspace:
         along = normals @ pulls.T
         return normals, np.maximum(along * self._least, along * self._most).sum(axis=1)
 
-    def _nearest_wall(self, position: Sequence[float], turn: Sequence[float], part: slice) -> float:
+    def _nearest_wall(self, position: Triple, turn: Triple, part: slice) -> float:
         normals, distances = self._walls(position, turn)
         facing = np.linalg.norm(normals[:, part], axis=1)
         if distances.min() <= 1e-6 or not facing.any():

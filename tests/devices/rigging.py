@@ -26,6 +26,12 @@ def with_strings(rig, **changes):
     return replace(rig, strings=tuple(replace(string, **changes) for string in rig.strings))
 
 
+def with_anchors_moved(rig, spread, seed=0):
+    dice = np.random.default_rng(seed)
+    moved = [replace(string, anchor=tuple(dice.normal(string.anchor, spread).tolist())) for string in rig.strings]
+    return replace(rig, strings=tuple(moved))
+
+
 def no_force(grip, buttons):
     return np.zeros(6)
 

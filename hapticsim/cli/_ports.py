@@ -1,0 +1,52 @@
+"""What the subcommands that set up a device share."""
+
+import argparse
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hapticsim.devices.connection import open_link
+from hapticsim.devices.rig import DEFAULT_RIG, Rig
+from hapticsim_bridge.link import Address, Link
+from hapticsim_bridge.port import latency_timer_file
+
+if TYPE_CHECKING:
+    from hapticsim.devices.mock import Mock
+
+MOCK = "mock"
+
+
+def add_rig_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--rig", metavar="NAME|FILE", default=DEFAULT_RIG, help=f"a bundled rig or a rig file (default: {DEFAULT_RIG})"
+    )
+
+
+@contextlib.contextmanager
+def connected(device: str, rig: Rig, rate: float) -> Iterator[tuple[Link, Address, "Mock | None"]]:
+    """A link whose motors are off at the start and at the end."""
+    from hapticsim.devices.mock import Mock
+
+    with contextlib.ExitStack() as stack:
+        mock = stack.enter_context(Mock(rig, demo=False)) if device == MOCK else None
+        address = Address(mock.port if mock else device, rig.baud, rig.protocol)
+        link = open_link(address.open, rig, rate)
+        stack.callback(link.port.close)
+        try:
+            yield link, address, mock
+        finally:
+            with contextlib.suppress(OSError):
+                link.stop()
+
+
+def latency_timer(port: str) -> int | None:
+    """In ms, where the system shows it."""
+    try:
+        return int(latency_timer_file(port).read_text())
+    except (OSError, ValueError):
+        return None
+
+
+def is_forbidden(port: str) -> bool:
+    return os.name == "posix" and os.path.exists(port) and not os.access(port, os.R_OK | os.W_OK)

@@ -1,0 +1,8 @@
+import pytest
+
+from bridge.wire import build_core
+
+
+@pytest.fixture(scope="session")
+def core(tmp_path_factory):
+    return build_core(tmp_path_factory.mktemp("firmware"))

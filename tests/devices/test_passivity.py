@@ -1,0 +1,101 @@
+"""Stability against a stiff wall, with a grip of 0.1 kg that has 1 N s/m of its own damping."""
+
+import math
+
+import numpy as np
+import pytest
+
+from devices.rigging import Session, constant, floor, rig_named, with_strings
+from devices.touching import BALL, BRICK, Touching, floor_of, tool
+from hapticsim.devices.bench import Bench
+from hapticsim.devices.hand import ZERO, Hand
+from hapticsim.devices.record import Flag
+from hapticsim.devices.stiffness import plain_limit, safe_stiffness
+
+MASS, DAMPING, PERIOD = 0.1, 1.0, 0.001
+
+
+def limit(delay_ticks):
+    """A spring that is late by half a tick and the delay is a negative damper."""
+    return DAMPING / (PERIOD * (0.5 + delay_ticks))
+
+
+def loose_bench(rig, delay_ticks):
+    bench = Bench(rig, hand=Hand(MASS, 20.0, DAMPING))
+    bench.line.delay = max(delay_ticks - 0.5, 0) * PERIOD
+    return bench
+
+
+def delayed_rig(delay_ticks, passivity, protocol="hapticsim"):
+    """The host is not told the delay: it measures it."""
+    return rig_named(protocol=protocol, passivity=passivity, poll=delay_ticks == 0, delay=0.0)
+
+
+def ripple_after_leaning(session, seconds=1.5):
+    """The hand drops onto the wall and presses with 2 N."""
+    seen = session.start().move((0, 0, -0.1), 0.3).run(seconds)
+    return np.ptp(seen.position[-250:, 2]) if session.state == "on" else math.inf, seen
+
+
+@pytest.mark.parametrize(("delay_ticks", "stated"), [(0, 2000), (1, 665)])
+@pytest.mark.parametrize("factor", [0.8, 1.5])
+@pytest.mark.parametrize("through", ["a plain spring", "the engine"])
+def test_without_help_a_wall_rings_down_under_the_limit_and_buzzes_over_it(delay_ticks, stated, factor, through):
+    assert plain_limit(rig_named(), 1000, delay_ticks * PERIOD) == pytest.approx(stated, rel=0.005)
+    rig = with_strings(delayed_rig(delay_ticks, False), metres_per_count=1e-6, counts_per_newton=2000.0)
+    bench, stiffness = loose_bench(rig, delay_ticks), factor * stated
+    if through == "the engine":
+        session = Touching(floor_of() + tool(stiffness=stiffness, damping=0), rig, bench=bench)
+    else:
+        session = Session(rig, floor(stiffness), bench=bench)
+    session.move((0, 0, -0.1), 1.5).start().run(0.5)
+    bench.hand.velocity[2] += 0.01
+    heights = session.run(0.8).position[:, 2]
+    growth = np.ptp(heights[-100:]) / np.ptp(heights[:100])
+    # The amplitude goes as exp((K / limit - 1) b t / 2 m).
+    assert growth < 0.7 if factor < 1 else growth > 2.5
+
+
+@pytest.mark.parametrize("delay_ticks", range(5))
+def test_the_controller_holds_a_wall_three_times_as_stiff_as_one_that_buzzes_without(delay_ticks):
+    ripples = {}
+    for passivity, factor in ((False, 1.3), (True, 3.9)):
+        rig = delayed_rig(delay_ticks, passivity)
+        session = Session(rig, floor(factor * limit(delay_ticks), -0.002), bench=loose_bench(rig, delay_ticks))
+        ripples[passivity], seen = ripple_after_leaning(session, 2.0)
+        assert bool((seen.rows["flags"] & Flag.PASSIVITY).any()) == passivity
+    assert ripples[True] < 0.0002 and ripples[False] > 0.0005
+
+
+@pytest.mark.parametrize("shape", [BALL, BRICK], ids=["round", "flat"])
+@pytest.mark.parametrize("name", ["G6X5R", "G6X4", "4-G6X3R"])
+def test_the_stiffness_that_is_called_safe_does_not_buzz_with_the_rig_s_own_boards(name, shape):
+    rig = rig_named(name, poll=False)
+    stiffness = safe_stiffness(rig, 1000)
+    session = Touching(floor_of() + tool(shape, 0.012, stiffness=stiffness), rig, bench=loose_bench(rig, 1))
+    ripple, seen = ripple_after_leaning(session)
+    assert ripple * stiffness < 0.25 and np.ptp(seen.grip[-250:, 4:7], axis=0).max() < 0.02
+
+
+def sway(time):
+    return (0.02 * math.sin(6 * max(time - 1, 0)), 0, 0.005 * math.sin(15 * max(time - 1, 0))), ZERO
+
+
+def test_the_controller_adds_no_drag_in_free_space():
+    work = {}
+    for passivity in (False, True):
+        session = Touching(
+            floor_of() + tool(height=0.05, mass=0.1), rig_named(protocol="hapticsim", passivity=passivity)
+        )
+        session.bench.hand.path = sway
+        session.run(1.5)
+        seen = session.run(4 * math.pi / 6)
+        work[passivity] = np.sum(seen.force[1:] * np.diff(seen.position, axis=0))
+    # A damper of 0.02 N s/m, a fiftieth of the grip's own, would take 0.4 mJ.
+    assert abs(work[True] - work[False]) < 0.0004
+
+
+def test_a_world_that_pushes_is_not_mistaken_for_a_buzz():
+    session = Session(rig_named(protocol="hapticsim"), constant(1, 0, 0, 0, 0, 0)).start()
+    seen = session.move((0.025, 0, 0), 0.2).run(0.2)
+    assert np.abs(seen.force[:, 0] - 1).max() < 0.03

@@ -1,0 +1,385 @@
+"""Faults in the emulator: the force goes without a kick, the status says why, and only the user undoes it."""
+
+import math
+import time
+
+import numpy as np
+import pytest
+
+from devices.rigging import Session, constant, floor, rig_named, steps, with_anchors_moved, with_strings
+from hapticsim.devices import connection, tick
+from hapticsim.devices.bench import FAULTS, Bench
+from hapticsim.devices.hand import ZERO, Hand
+from hapticsim.devices.layout import WORK, make_memory, make_setup
+from hapticsim.devices.record import ROW, Flag
+
+RIGS = ["G6X5R", "G6X4", "4-G6X3R"]
+PRESS = 1.0  # N
+
+
+def pressing(rig=None, **options):
+    """The grip is held 2 mm into a floor."""
+    session = Session(rig, floor(500), **options).start()
+    assert session.hold((0.004, 0.003, -0.002)).force[-1] == pytest.approx([0, 0, PRESS], abs=0.1)
+    return session
+
+
+def strength(seen):
+    return np.linalg.norm(seen.force, axis=1)
+
+
+def assert_off_until_armed(session):
+    assert not session.run(0.3).rows["commands"].any() and not any(session.bench.board.commands)
+    assert session.device.arm() == ""
+    seen = session.run(1.02)
+    assert strength(seen)[:300].max() < 0.3 and steps(seen.force)[150:].max() < 0.15
+    assert session.state == "on" and seen.force[-1, 2] == pytest.approx(PRESS, abs=0.1)
+
+
+def test_nothing_is_powered_before_calibration_and_then_the_force_ramps_in():
+    session = Session(world=constant(0, 0, 3, 0, 0, 0), calibrate=False)
+    assert not session.run(0.3).rows["commands"].any() and session.buttons == 0
+    assert "not calibrated" in session.device.arm()
+    assert session.device.status()["reply_rate"] == pytest.approx(1000)
+    session.device.calibrate()
+    seen = session.run(1.01)
+    assert strength(seen)[:300].max() < 0.15 and steps(seen.force).max() < 0.15
+    assert seen.force[[650, -1], 2] == pytest.approx([1.5, 3], abs=0.1)
+    assert seen.rows["flags"][900] & Flag.RAMPING and not seen.rows["flags"][-1] & Flag.RAMPING
+    assert session.buttons == tick.ATTACHED
+
+
+@pytest.mark.parametrize("name", RIGS)
+def test_slack_at_the_start_does_not_spoil_the_calibration(name):
+    session = Session(rig_named(name), calibrate=False)
+    for position in ((0.02, 0.01, 0), (0, -0.01, 0.015), ZERO):
+        session.hold(position)
+    session.device.calibrate()
+    assert session.start().hold((0.01, 0.02, 0)).grip[-1, :3] == pytest.approx([0.01, 0.02, 0], abs=1e-4)
+
+
+def wander(time):
+    position = [0.015 * math.sin(rate * time) for rate in (5, 7, 3)]
+    return position, [0.15 * math.sin(rate * time) for rate in (4, 6, 2)]
+
+
+def shake(time):
+    return (0.025 * math.sin(80 * max(time - 1.1, 0)), 0, 0), ZERO  # 2 m/s, from a standing start
+
+
+def jump(time):
+    return [(0, 0, 0), (0, 0, -0.0005), (0.02, 0, 0), (-0.025, 0.01, 0.005)][int(time / 0.07) % 4 * (time > 1)], ZERO
+
+
+@pytest.mark.parametrize("path", [wander, shake, jump])
+@pytest.mark.parametrize(("name", "poll"), [("G6X5R", True), ("G6X5R", False), ("4-G6X3R", True)])
+def test_wild_motion_late_replies_and_stalls_raise_no_alarm(name, poll, path):
+    session, dice = Session(rig_named(name, poll=poll)), np.random.default_rng(0)
+    session.bench.hand.path, session.bench.board.sensor_lag = path, 0.0
+    session.start()
+    for stall in (0.003, 0.005, 0.05, 0.02, 0.1, 0.004):
+        session.bench.advance(stall)
+        session.run(0.03)
+        session.bench.inject("silence", stall)
+        session.run(stall + 0.02)
+        for _ in range(30):
+            session.bench.line.delay = dice.choice([0, 0, 0.0007, 0.0015, 0.004])
+            session.tick()
+        session.bench.line.delay = 0
+    seen = session.run(0.3)
+    assert session.state == "on" and seen.rows["gain"][-1] == 1
+    assert np.median(np.abs(seen.rows["delivered"][:, :3])) < 0.02
+    assert np.mean(seen.rows["flags"] & Flag.REJECTED > 0) < 0.02
+
+
+def test_a_grip_that_moves_from_the_first_moment_is_tracked_from_the_true_centre():
+    session = Session(rig_named(protocol="hapticsim"))
+    session.bench.hand.path = wander
+    seen = session.run(1.1)
+    assert np.abs(seen.grip[5:, :3] - seen.position[4:-1]).max() < 1e-4
+
+
+def test_noisy_encoders_and_anchors_that_are_a_little_off_raise_no_alarm():
+    bench = Bench(with_anchors_moved(rig_named(), 0.001), hand=Hand(scripted=True))
+    bench.encoder_noise = 2.0
+    session = Session(bench=bench).start()
+    bench.hand.path = lambda time: wander(time - 1.01)
+    seen = session.run(1.5)
+    assert session.state == "on" and np.mean(seen.rows["flags"] & Flag.REJECTED > 0) < 0.01
+
+
+@pytest.mark.parametrize(("name", "protocol"), [*[(name, "springhead") for name in RIGS], ("G6X5R", "hapticsim")])
+@pytest.mark.parametrize("noise", [1 / 250, 1 / 25])
+def test_damaged_replies_are_ridden_through_with_no_kick(name, protocol, noise):
+    session = pressing(rig_named(name, protocol=protocol, poll=False))
+    session.bench.inject("noise", noise)
+    seen = session.run(4)
+    assert session.state == "on" and session.bench.line.damaged > 2500 * noise
+    assert np.abs(seen.rows["delivered"][:, :3] - [0, 0, PRESS]).max() < 0.12
+    assert np.abs(seen.grip[:, :3] - seen.position).max() < 0.0002
+    assert session.device.status()["damaged"] > 0
+
+
+@pytest.mark.parametrize("name", RIGS)
+def test_no_flipped_bit_of_any_count_is_felt_in_motion(name):
+    session = Session(rig_named(name, protocol="hapticsim")).start()
+    session.bench.hand.path = lambda time: wander(time - 1.01)
+    for string in range(len(session.rig.strings)):
+        for bit in range(16):
+            session.run(0.02)
+            session.bench.board.counts[string] ^= 1 << bit
+            truth = session.bench.hand.position
+            session.tick()
+            assert math.dist(session.grip[:3], truth) < 0.0004
+    assert session.state == "on"
+
+
+@pytest.mark.parametrize("name", RIGS)
+@pytest.mark.parametrize(
+    ("kind", "amount", "fault", "words", "within"),
+    [
+        ("silence", 0.4, "stale", "no positions", 0.07),
+        ("break", 1, "string", "slack or broken", 0.1),
+        ("slip", 1000, "string", "encoder has slipped", 0.07),
+    ],
+)
+def test_a_fault_fades_the_force_and_says_why(name, kind, amount, fault, words, within):
+    session = pressing(rig_named(name))
+    session.bench.inject(kind, amount, 2)
+    seen = session.run(0.45)
+    assert session.fault == fault and words in session.device.status()["message"]
+    assert np.linalg.norm(seen.rows["delivered"][:, :3], axis=1).max() < PRESS + 0.3
+    assert np.abs(seen.rows["delivered"][round(within * 1000) :, :3]).max() < 0.1
+    assert kind == "break" or steps(seen.force).max() < 0.15
+    session.bench.inject(kind, -amount if kind == "slip" else 0, 2)
+    assert_off_until_armed(session)
+
+
+def test_a_slack_string_is_found_once_the_grip_moves_towards_it():
+    session = pressing()
+    session.bench.inject("slack", 1, 0)
+    session.move((-0.01, -0.01, -0.01), 0.3).run(0.4)
+    assert session.fault == "string" and not any(session.bench.board.commands)
+    session.device.arm()
+    assert session.run(0.5).rows["gain"].max() < 0.01 and session.fault == "string"
+
+
+def test_leaving_the_workspace_fades_the_force_and_a_graze_is_forgiven():
+    session = pressing()
+    graze = [session.move(at, 0.1).run(0.1) for at in ((0.04, 0, -0.002), (0.004, 0.003, -0.002))]
+    assert any(seen.rows["flags"].max() & Flag.EDGE for seen in graze)
+    assert session.run(0.25).force[-1, 2] == pytest.approx(PRESS, abs=0.1)
+    seen = session.move((0.06, 0, -0.002), 0.3).run(0.5)
+    assert session.fault == "workspace" and "left the workspace" in session.device.status()["message"]
+    assert strength(seen).max() < PRESS + 0.4 and steps(seen.force).max() < 0.3
+    session.hold((0.004, 0.003, -0.002))
+    assert_off_until_armed(session)
+
+
+def test_a_grip_that_gets_away_is_let_go():
+    session = Session(rig_named("4-BigR")).start()
+    session.move((0.2, 0, 0), 0.05, smooth=False).run(0.06)  # 4 m/s
+    assert session.fault == "speed" and not any(session.bench.board.commands)
+
+
+def test_after_a_stall_the_first_command_is_zero():
+    session = pressing()
+    session.bench.advance(0.2)
+    assert not session.run(0.001).rows["commands"].any() and session.fault == "stall"
+    assert_off_until_armed(session)
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf, -1e300])
+@pytest.mark.parametrize("axis", [0, 5])
+def test_a_force_that_is_not_finite_releases_the_motors_at_once(value, axis):
+    session = pressing()
+    session.world = constant(*np.where(np.arange(6) == axis, value, 0))
+    assert not session.run(0.001).rows["commands"].any() and session.fault == "not_finite"
+    session.world = floor(500)
+    assert_off_until_armed(session)
+
+
+def test_an_emergency_stop_acts_before_the_next_tick_even_in_the_middle_of_one():
+    session = pressing()
+    session.device.sense(session.grip)
+    session.device.stop("somebody pressed the key")
+    assert not any(session.bench.board.commands)
+    session.device.actuate(np.ones(6))
+    assert not any(session.bench.board.commands)
+    session.device.arm()  # asked in the same tick, the stop wins
+    session.tick()
+    assert session.device.changed and session.state == "stopped"
+    assert session.device.status()["message"].startswith("somebody pressed the key")
+    assert_off_until_armed(session)
+    session.device.close()
+    assert not any(session.bench.board.commands)
+
+
+@pytest.mark.parametrize("protocol", ["springhead", "hapticsim"])
+def test_buttons_grab_clutch_and_stop(protocol):
+    session = pressing(rig_named(protocol=protocol, buttons=("clutch", "grab", "stop")))
+    for pressed, ticks, buttons in ((2, 0.002, 0), (0, 0.01, 0), (2, 0.01, tick.GRAB), (1, 0.01, tick.CLUTCH)):
+        session.bench.inject("buttons", pressed)
+        assert session.run(ticks).rows["buttons"][-1] == tick.ATTACHED | buttons
+    session.bench.inject("buttons", 4)
+    session.run(0.01)
+    session.device.arm()
+    assert not session.run(0.1).rows["commands"].any() and "stop button" in session.device.status()["message"]
+
+
+def wait_for_reconnection(session):
+    """The thread that reconnects runs the bench's clock, so the loop stands still meanwhile."""
+    session.bench.unplugged_until = 0
+    deadline = time.monotonic() + 30
+    while session.device._reconnection.link is None and time.monotonic() < deadline:
+        time.sleep(0.002)
+    session.run(0.005)
+
+
+@pytest.mark.parametrize("protocol", ["springhead", "hapticsim"])
+def test_an_unplugged_port_comes_back_with_the_motors_off(protocol, monkeypatch):
+    monkeypatch.setattr(connection, "_RETRY", 0.005)
+    session = pressing(rig_named(protocol=protocol))
+    session.bench.inject("unplug", 100)
+    session.run(0.2)
+    assert (session.state, session.fault, session.buttons) == ("disconnected", "unplugged", 0)
+    assert "unplugged" in session.device.arm()
+    # No host can help a board without a watchdog, and the status says so.
+    assert any(session.bench.board.commands) == ("switch it off" in session.device.status()["message"])
+    wait_for_reconnection(session)
+    assert (session.state, session.fault) == ("fault", "unplugged")
+    assert_off_until_armed(session)
+
+
+def test_a_device_s_watchdog_and_its_restart_are_faults():
+    session = pressing(rig_named(protocol="hapticsim"))
+    session.bench.advance(0.12)
+    assert not any(session.bench.board.commands)
+    assert not session.run(0.01).force.any() and session.fault == "watchdog"
+    assert_off_until_armed(session)
+    session.bench.inject("restart")
+    session.run(0.01)
+    assert session.fault == "restarted" and "not calibrated" in session.device.arm()
+
+
+def test_a_restart_of_a_board_that_cannot_tell_is_found_by_the_strings():
+    session = pressing()
+    session.bench.inject("restart")
+    assert strength(session.run(0.1)).max() < PRESS + 0.1 and session.fault == "string"
+
+
+def test_force_torque_and_their_rate_are_limited():
+    session = Session(rig_named(protocol="hapticsim", limits={"force": 3, "torque": 0.02, "force_rate": 100})).start()
+    session.world = constant(30, 0, 40, 0, 0, 0)
+    seen = session.run(0.05)
+    assert seen.force[[9, -1]] == pytest.approx(np.array([[0.6, 0, 0.8], [1.8, 0, 2.4]]), abs=0.02)
+    assert seen.rows["flags"][9] & Flag.RATE_LIMITED and seen.rows["flags"][-1] & Flag.CLIPPED
+    session.world = constant(0, 1, 0, 0.04, 0, 0)
+    seen = session.run(0.1)
+    assert np.r_[seen.force[-1], 50 * seen.torque[-1]] == pytest.approx([0, 0.5, 0, 1, 0, 0], abs=0.02)
+
+
+def test_a_motor_gives_its_most_for_a_while_and_then_what_it_can_bear_for_ever():
+    rig = rig_named(limits={"thermal_time": 2.0})
+    session = Session(rig).start()
+    session.world = constant(0, 0, 15, 0, 0, 0)
+    seen = session.run(4)
+    hardest = seen.rows["tensions"].max(axis=1)
+    # At twice the continuous tension, the heat 4 (1 - exp(-t / 2 s)) reaches 0.8 after 0.446 s.
+    assert np.argmax(seen.rows["flags"] & Flag.HOT > 0) == pytest.approx(446, abs=15)
+    assert hardest[400] == pytest.approx(6, abs=0.01) and hardest[-1] == pytest.approx(3, abs=0.02)
+    assert session.device.status()["heat"] <= 1.001 and session.state == "on"
+    assert np.abs(seen.force[100:, :2]).max() < 0.1 and steps(seen.force)[100:].max() < 0.15
+
+
+def test_a_rig_that_asks_for_more_than_the_board_has_is_held_to_the_board_s_full_scale():
+    session = Session(with_strings(rig_named(), max_tension=20.0, counts_per_newton=200.0), constant(9, 0, 12, 0, 0, 0))
+    assert "5.12 N" in session.device.warnings[0]
+    seen = session.start().run(0.01)
+    assert seen.rows["commands"].max() == 1024 and seen.force[-1, 0] / seen.force[-1, 2] == pytest.approx(
+        0.75, abs=0.02
+    )
+
+
+@pytest.mark.parametrize("rate", [1000, 4000])
+def test_replies_every_16_ms_are_reported_as_the_latency_timer(rate):
+    bench = Bench(rig_named(), hand=Hand(path=lambda time: wander(max(time - 0.5, 0)), scripted=True))
+    bench.inject("latency", 0.016)
+    session = Session(bench=bench, rate=rate).start()
+    status = session.device.status()
+    assert status["reply_rate"] == pytest.approx(62.5) and status["rejected"] < 5
+    assert "62.5 Hz" in status["warning"] and "latency timer" in status["warning"]
+    bench.inject("latency", 0)
+    session.run(0.1)
+    assert session.device.status()["warning"] == ""
+
+
+def inject_at_random(session, dice):
+    kind = dice.choice([*(fault for fault in FAULTS if fault != "unplug"), "stall", "wrench", "jump", "rubbish"])
+    bench, string = session.bench, int(dice.integers(len(session.rig.strings)))
+    if kind == "stall":
+        bench.time += dice.choice([0.003, 0.05, 0.2], p=[0.8, 0.19, 0.01])
+    elif kind == "wrench":
+        wrench = dice.normal(size=6) * 10.0 ** dice.uniform(-2, 6, 6)
+        session.world = constant(*wrench if dice.random() < 0.99 else wrench * math.nan)
+    elif kind == "jump":
+        size = dice.choice([0.003, 0.01, 0.08], p=[0.6, 0.38, 0.02])
+        session.move(dice.normal(size=3) * size, dice.uniform(0, 0.05), dice.normal(size=3) * 10 * size)
+    elif kind == "rubbish":
+        bench.line.put(dice.bytes(int(dice.integers(1, 90))), bench.time)
+    elif kind in ("slack", "break", "slip", "restart"):
+        if dice.random() < 0.05:
+            bench.inject(kind, dice.uniform(-40000, 40000) if kind == "slip" else 1, string)
+        else:
+            return False
+    else:
+        most = {"noise": 0.2, "silence": 0.01, "delay": 0.003, "latency": 0.004, "buttons": 4}.get(kind, 4)
+        bench.inject(kind, dice.uniform(1 if most == 4 else 0, most))
+    return True
+
+
+@pytest.mark.parametrize(
+    ("name", "protocol", "faults"),
+    [
+        ("G6X5R", "springhead", 5000),
+        ("G6X4", "springhead", 1500),
+        ("4-G6X3R", "springhead", 2000),
+        ("G6X5R", "hapticsim", 1500),
+    ],
+)
+def test_over_ten_thousand_faults_no_command_exceeds_a_limit_and_the_log_replays(name, protocol, faults):
+    rig, dice = rig_named(name, protocol=protocol, limits={"force": 5.0}), np.random.default_rng(faults)
+    session, parts = Session(rig), []
+    while faults:
+        if session.state not in ("on", "ramping"):
+            for string in range(len(rig.strings)):
+                session.bench.inject("break", 0, string)
+            session.move(ZERO, 0)
+            session.device.calibrate()
+            parts.append(session.run(0.33).rows)
+        faults -= inject_at_random(session, dice)
+        parts.append(session.run(0.002).rows)
+    rows, n = np.concatenate(parts), len(rig.strings)
+    tensions = rows["commands"][:, :n] / [string.counts_per_newton for string in rig.strings]
+    assert tensions.min() >= 0 and (tensions <= [string.max_tension for string in rig.strings]).all()
+    forces = np.linalg.norm(rows["delivered"][:, :3], axis=1)
+    assert 4.9 < forces.max() < 5.05 and np.diff(forces).max() < 1.05
+    assert np.mean(rows["gain"] > 0) > 0.3 and len(set(rows["fault"])) >= 4
+    assert not any(board.mishaps for board in getattr(session.bench.board, "boards", ()))
+    assert replayed(rig, session.device.full_scale, rows).tobytes() == rows.tobytes()
+
+
+def replayed(rig, full_scale, rows):
+    """From the logged inputs alone, with the scratch spoilt before each step."""
+    row, work, again = np.zeros(1, ROW), np.zeros(1, WORK), np.zeros_like(rows)
+    boxes, scratch = (make_setup(rig, 1000, full_scale), make_memory(), work, row), work.view(float)
+    inputs = zip(
+        *(rows[name].tolist() for name in ("time", "sampled", "delay", "request", "replied", "pressed")), strict=True
+    )
+    for index, scalars in enumerate(inputs):
+        row["counts"], scratch[:] = rows["counts"][index], np.nan
+        tick.sense(*boxes, np.zeros(13), *scalars)
+        scratch[:] = np.nan
+        tick.actuate(*boxes, rows["wanted"][index].copy())
+        again[index] = row[0]
+    return again

@@ -1,0 +1,148 @@
+"""Calibration, the doctor and the list of ports."""
+
+import math
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+from serial.tools import list_ports
+
+from devices.rigging import rig_named, with_anchors_moved
+from hapticsim._errors import SimulationError
+from hapticsim.cli import main
+from hapticsim.cli.calibrate import find_signs
+from hapticsim.cli.doctor import examine_link
+from hapticsim.devices.anchors import refine_anchors
+from hapticsim.devices.bench import Bench, BenchPort
+from hapticsim.devices.calibration import GentleDriver, sample_lengths, tighten
+from hapticsim.devices.connection import open_link
+from hapticsim.devices.hand import ZERO, Hand
+from hapticsim.devices.rig import load_rig
+from hapticsim.devices.workspace import Workspace
+
+
+class WatchedPort(BenchPort):
+    largest = 0
+
+    def write(self, packet, droppable=False):
+        super().write(packet)
+        self.largest = max(self.largest, *map(abs, self.bench.board.commands))
+        return True
+
+
+def driver_for(bench, believed, rate=500):
+    return GentleDriver(open_link(lambda: WatchedPort(bench), believed, rate), believed)
+
+
+@pytest.mark.parametrize("name", ["G6X5R", "4-G6X3R"])
+def test_wrong_signs_of_every_kind_are_found_at_the_least_tension(name, capsys):
+    truth = rig_named(name)
+    flipped = [
+        replace(
+            string,
+            metres_per_count=string.metres_per_count * (-1) ** (i // 2),
+            counts_per_newton=string.counts_per_newton * (-1) ** i,
+        )
+        for i, string in enumerate(truth.strings)
+    ]
+    bench = Bench(truth)
+    bench.inject("noise", 0.004)
+    driver = driver_for(bench, replace(truth, strings=tuple(flipped)))
+    assert find_signs(driver) == truth
+    assert capsys.readouterr().out.splitlines()[:4] == [
+        "  string 1: right",
+        "  string 2: wrong sign of the motor; corrected",
+        "  string 3: wrong sign of the encoder; corrected",
+        "  string 4: wrong sign of the motor and of the encoder; corrected",
+    ]
+    assert driver._link.port.largest == 34 and not any(bench.board.commands)
+
+
+def test_a_broken_string_a_dead_motor_and_swapped_plugs_are_named(capsys):
+    class Miswired(Bench):
+        def _count(self):
+            super()._count()
+            self.board.counts[2:4] = self.board.counts[3], self.board.counts[2]
+
+    truth = rig_named("4-G6X3R")
+    weak = replace(truth, strings=(truth.strings[0], replace(truth.strings[1], min_tension=0.01), *truth.strings[2:]))
+    bench = Miswired(truth)
+    bench.inject("break", 1, 0)
+    with pytest.raises(SimulationError, match="string 1, 2, 3, 4"):
+        find_signs(driver_for(bench, weak))
+    lines = capsys.readouterr().out.splitlines()
+    assert "runs free" in lines[0] and "does not turn" in lines[1] and "encoder of string 4" in lines[2]
+
+
+def explore(time):
+    position = [0.025 * math.sin(rate * time) for rate in (5.1, 7.3, 3.7)]
+    return position, [0.4 * math.sin(rate * time) for rate in (4.3, 6.1, 2.9)]
+
+
+def lengths_from(truth, believed, path, samples=250):
+    bench = Bench(truth, hand=Hand(scripted=True))
+    bench.inject("noise", 0.004)
+    driver = driver_for(bench, believed, 200)
+    tighten(driver, believed, 0.1)
+    centre, start = driver.totals.tolist(), bench.time
+    bench.hand.path = lambda time: path(time - start)
+    return np.array([sample_lengths(driver, believed, centre) for _ in range(samples)])
+
+
+def anchor_gaps(rig):
+    """They do not depend on where the frame is, which no motion reveals."""
+    anchors = np.array([string.anchor for string in rig.strings])
+    return np.linalg.norm(anchors[:, None] - anchors, axis=2)
+
+
+def test_free_motion_brings_anchors_that_are_millimetres_off_close_to_the_truth():
+    believed = rig_named()
+    truth = with_anchors_moved(believed, 0.002)
+    found = refine_anchors(believed, lengths_from(truth, believed, explore))
+    errors = [np.sqrt(np.mean((anchor_gaps(rig) - anchor_gaps(truth)) ** 2)) for rig in (believed, found.rig)]
+    assert errors[1] < errors[0] / 4
+    assert found.after < 3e-5 < found.before / 5 and Workspace(found.rig).contains()
+
+
+def test_motion_that_says_nothing_or_fits_nothing_is_refused():
+    rig = rig_named()
+    with pytest.raises(SimulationError, match="moved too little"):
+        refine_anchors(rig, lengths_from(rig, rig, lambda time: ((0.02 * math.sin(5 * time), 0, 0), ZERO), 60))
+    with pytest.raises(SimulationError, match="Check the strings' order"):
+        refine_anchors(rig, lengths_from(rig, rig, explore, 100)[:, [0, 1, 2, 4, 3, 5, 6, 7]])
+
+
+def test_calibrate_writes_a_rig_and_never_replaces_one_unasked(tmp_path, capsys):
+    out = tmp_path / "mine.toml"
+    command = ["calibrate", "--device", "mock", "--rig", "4-G6X3R", "--out", str(out)]
+    out.write_text("keep")
+    assert main(command) == 2 and out.read_text() == "keep" and "--overwrite" in capsys.readouterr().err
+    assert main([*command, "--overwrite"]) == 0
+    assert load_rig(out).strings == load_rig("4-G6X3R").strings and load_rig(out).calibration.signs_checked
+    assert main(["calibrate", "--device", str(tmp_path / "none"), "--out", str(tmp_path / "other.toml")]) == 2
+    assert [path.name for path in tmp_path.iterdir()] == ["mine.toml"]
+
+
+def test_the_doctor_names_a_latency_timer_and_powers_nothing(capsys):
+    bench, advice = Bench(rig_named()), []
+    link = open_link(lambda: WatchedPort(bench), bench.rig, 1000)
+    assert examine_link(link, bench.rig, 0.05, advice) == pytest.approx(0.0014) and not advice
+    bench.inject("latency", 0.016)
+    assert examine_link(link, bench.rig, 0.5, advice) == pytest.approx(0.0174, abs=0.0011)
+    assert "latency timer" in advice[0] and "delay = 0.01" in advice[1]
+    assert link.port.largest == 0
+
+
+def test_the_doctor_runs_against_the_mock(capsys):
+    assert main(["doctor", "--device", "mock", "--duration", "0.05"]) == 0
+    shown = capsys.readouterr().out
+    assert all(words in shown for words in ("B5M with id 1", "Round trip", "Timer", "Scheduling", "Safe stiffness"))
+
+
+def test_ports_are_listed_without_being_opened(monkeypatch, capsys):
+    port = SimpleNamespace(device="COM7", description="FT232R\x1b[2J", vid=0x403, pid=0x6001, serial_number="A1")
+    monkeypatch.setattr(list_ports, "comports", lambda: [port])
+    monkeypatch.setattr("serial.Serial.open", lambda self: pytest.fail("a port was opened"))
+    assert main(["devices"]) == 0
+    assert "COM7  FT232R?[2J, USB 0403:6001, serial number A1" in capsys.readouterr().out
