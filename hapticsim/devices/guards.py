@@ -68,14 +68,15 @@ def _power_up(memory: Record) -> None:
 
 
 @kernel
-def watch(setup: Record, memory: Record) -> None:
+def watch(setup: Record, memory: Record, replied: int) -> None:
     """Look for faults in what has been measured."""
     doubted = memory.doubts >= _DOUBTS and memory.doubt_for >= _DOUBT_TIME
     if doubted or memory.silent_for > setup.stale_time:
         memory.tracking = 0
-    if doubted and (memory.powered_for < TAKE_UP_TIME or memory.centre_is_open):
-        memory.silent_for = 0.0  # replies are coming, and slack strings need not agree
-    elif doubted and not memory.centre_wanted:
+    if doubted and replied:
+        memory.silent_for = 0.0  # the data is bad, but not stale
+    # Until they are tight, the strings need not agree.
+    if doubted and memory.powered_for >= TAKE_UP_TIME and not (memory.centre_is_open or memory.centre_wanted):
         latch(memory, memory.doubt_cause, True)
     if memory.silent_for > setup.stale_time:
         latch(memory, Fault.STALE.value, True)

@@ -43,7 +43,7 @@ def sense(
     take_requests(memory, request | (Request.STOP.value if memory.pressed & setup.stop_mask else 0))
     if replied & 1:
         take_sample(setup, memory, work, row)
-    watch(setup, memory)
+    watch(setup, memory, replied & 1)
     row.age = time - memory.pose_time
     for i in range(7):
         grip_out[i] = memory.pose[i]
