@@ -12,6 +12,7 @@ from hapticsim.devices.rig import Rig
 from hapticsim.scene.geometry.pose import matrix
 
 _DOUBT = 0.025  # of a string's length: how far off an anchor, or the hand's centre, is likely to be
+_HINT = "Check the strings' order, `knot` and `metres_per_count`."
 _ROUNDS = 8
 _MOST_SAMPLES = 1000
 _LEAST_SPREAD = 0.03  # of a string's length: the standard deviation of the motion, in its narrowest direction
@@ -52,8 +53,7 @@ def refine_anchors(rig: Rig, lengths: Floats) -> Refinement:
     if largest_move > 8 * _DOUBT * size or history[-1] > rig.disagreement / 4:
         raise SimulationError(
             f"no anchors near the rig's fit this motion: the strings still disagree by {1000 * history[-1]:.2f} mm "
-            f"with an anchor moved by {1000 * largest_move:.0f} mm. Check the strings' order, `knot` and "
-            "`metres_per_count`."
+            f"with an anchor moved by {1000 * largest_move:.0f} mm. {_HINT}"
         )
     return Refinement(_with_anchors(rig, anchors), history[0], history[-1], largest_move)
 
@@ -65,7 +65,9 @@ def _with_anchors(rig: Rig, anchors: Floats) -> Rig:
 
 def _linearise(rig: Rig, lengths: Floats, size: float) -> tuple[Floats, Floats]:
     """For each sample, the part of the lengths that no pose explains, and its slope by each unknown."""
-    poses, _ = poses_from_lengths(replace(rig, limits=replace(rig.limits, disagreement=size)), lengths)
+    poses, misfits = poses_from_lengths(replace(rig, limits=replace(rig.limits, disagreement=size)), lengths)
+    if np.median(misfits) > rig.disagreement:
+        raise SimulationError(f"the strings disagree too much for their anchors to be the cause. {_HINT}")
     if len(poses) < 20 or np.linalg.eigvalsh(np.cov(poses[:, :3].T))[0] < (_LEAST_SPREAD * size) ** 2:
         raise SimulationError("the grip moved too little: move it widely, along all three axes, and try again.")
     arms = np.array(rig.knots) @ np.array([matrix(tuple(pose[3:])).T for pose in poses])

@@ -55,7 +55,7 @@ class Device:
         self._effects: EffectPlayer | None = None
         self.warnings = self._find_warnings(link)
         self.changed = False
-        self._code, self._buttons = -1, 0
+        self._code = -1
         self._request = Request.CALIBRATE.value if calibrate else 0
         self._first = link.first if calibrate else None  # "now" is when the port was opened
         self._stop_reason = ""
@@ -85,12 +85,11 @@ class Device:
         if replied & 1:
             self._gaps[self._replies % _GAPS], self._arrived = now - self._arrived, now
             self._replies += 1
-        self._buttons = tick.sense(*self._boxes, grip_out, now, self._sampled, delay, request, replied, pressed)
-        return self._buttons
+        return tick.sense(*self._boxes, grip_out, now, self._sampled, delay, request, replied, pressed)
 
     def actuate(self, wrench: Floats, effects: bool = True) -> None:
         """Send the tensions for a force and torque on the hand."""
-        if self._effects is not None and effects and self._buttons & (tick.ATTACHED | tick.CLUTCH) == tick.ATTACHED:
+        if self._effects is not None and effects:
             wrench = self._effects.add_to(wrench)
         code = tick.actuate(*self._boxes, wrench)
         if self._link is not None:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from hapticsim._jit import entry, kernel
 from hapticsim.devices.effect_table import BOX, CAPSULE, CYLINDER, MOST_FREQUENCY, PLANE, SOURCE, EffectTable
 from hapticsim.devices.layout import Box, Floats, Record
+from hapticsim.devices.record import ATTACHED, CLUTCH
 
 Triple = tuple[float, float, float]
 
@@ -39,6 +40,8 @@ class World(Protocol):
     @property
     def grip_world(self) -> Floats: ...
     @property
+    def buttons(self) -> NDArray[np.int64]: ...
+    @property
     def tick(self) -> int: ...
 
 
@@ -53,7 +56,7 @@ class EffectPlayer:
         self._world, self._total = world, np.zeros(6)
         inside = np.ones(len(table.regions))  # starting in a region is not entering it
         self._arguments = (box, table.materials, table.regions, table.magnets, shape.balls, inside)
-        self._views = (world.pose, world.touch[tool], world.grip[tool], world.grip_world[tool])
+        self._views = (world.pose, world.touch[tool], world.grip[tool], world.grip_world[tool], world.buttons)
 
     def add_to(self, wrench: Floats) -> Floats:
         _add_effects(*self._arguments, *self._views, self._world.tick, wrench, self._total)
@@ -62,7 +65,8 @@ class EffectPlayer:
 
 def prepare_effects() -> None:
     player, none, row = np.ones(1, _PLAYER), np.zeros(0, SOURCE), np.zeros(13)
-    _add_effects(player, none, none, none, np.zeros((1, 4)), row, np.zeros((2, 7)), row, row, row, 0, row, row)
+    table, buttons = np.zeros((2, 7)), np.zeros(2, np.int64)
+    _add_effects(player, none, none, none, table, row, table, row, row, row, buttons, 0, row, row)
 
 
 @entry
@@ -77,6 +81,7 @@ def _add_effects(
     touch: Floats,
     grip: Floats,
     grip_world: Floats,
+    buttons: NDArray[np.int64],
     tick: int,
     wrench: Floats,
     total_out: Floats,
@@ -91,9 +96,10 @@ def _add_effects(
     player.tick, player.age = tick, player.age + player.period
     shake = _envelope(player) * math.sin(2 * math.pi * player.frequency * player.age)
     viscosity = min(player.viscosity, player.most_viscosity)
+    felt = buttons[player.tool] & (ATTACHED | CLUTCH) == ATTACHED
     for axis in range(3):
         effect = player.force[axis] + shake * player.direction[axis] - viscosity * grip[7 + axis]
-        total_out[axis], total_out[3 + axis] = wrench[axis] + effect, wrench[3 + axis]
+        total_out[axis], total_out[3 + axis] = wrench[axis] + (effect if felt else 0.0), wrench[3 + axis]
 
 
 @kernel

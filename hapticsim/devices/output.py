@@ -77,6 +77,8 @@ def pull_strings(setup: Record, memory: Record, work: Record, row: Record) -> No
     tightness = min(memory.powered_for / TIGHTEN_TIME, 1.0)
     for i in range(setup.strings):
         tension = setup.min_tension[i] if share == NO_SOLUTION else work.tensions[i]
+        if memory.ramp == 0:  # with strings still slack, the pose is a guess and large tensions would not balance
+            tension = min(tension, 2 * setup.min_tension[i])
         memory.tensions[i] += blend * (tightness * tension - memory.tensions[i])
     for axis in range(6):
         memory.wrench[axis] = max(share, 0.0) * work.wrench[axis]

@@ -5,6 +5,7 @@ from enum import IntEnum
 import numpy as np
 
 MAX_STRINGS = 16
+ATTACHED, CLUTCH, GRAB = 1, 2, 4  # the engine's buttons
 
 
 class State(IntEnum):

@@ -7,10 +7,8 @@ from hapticsim.devices.guards import advance_ramp, is_powered, latch, take_reque
 from hapticsim.devices.kinematics import find_pulls
 from hapticsim.devices.layout import HISTORY, Box, Floats, Record
 from hapticsim.devices.output import let_go, limit_net_force, pull_strings, shape_wrench, write_commands
-from hapticsim.devices.record import Fault, Flag, Request
+from hapticsim.devices.record import ATTACHED, CLUTCH, GRAB, Fault, Flag, Request
 from hapticsim.devices.tracking import take_sample
-
-ATTACHED, CLUTCH, GRAB = 1, 2, 4
 
 _LONGEST_DT = 0.01  # s of a stall that count against the device: if we stood still, so may its driver have
 _VELOCITY_LIFE = 0.02  # s for which a velocity is used without new data

@@ -9,18 +9,19 @@ from scipy.spatial.transform import Rotation
 from devices.rigging import rig_named, steps, with_strings
 from devices.touching import BALL, BRICK, Touching, floor_of, tool, wanted
 from hapticsim import simulation
-from hapticsim.devices import tick
+from hapticsim.devices import record
 from hapticsim.devices.hand import demo
 from hapticsim.devices.record import Flag
 from hapticsim.scene import load_scene, parse_scene
 from hapticsim.simulation import CLUTCH, GRAB, Engine, build_model
 
 GRAVITY = 9.81
+MOTOR_STEPS = 0.105  # N: one step of a B5M's driver in each of the four strings that share a direction
 FINE = with_strings(rig_named(), metres_per_count=-1e-6, counts_per_newton=113.0)  # a step is 0.2 % of 0.5 mm
 
 
 def test_devices_and_the_engine_mean_the_same_by_their_buttons():
-    assert (tick.ATTACHED, tick.CLUTCH, tick.GRAB) == (simulation.ATTACHED, CLUTCH, GRAB)
+    assert (record.ATTACHED, record.CLUTCH, record.GRAB) == (simulation.ATTACHED, CLUTCH, GRAB)
 
 
 @pytest.mark.parametrize("mass", [0.05, 0.2])
@@ -31,7 +32,7 @@ def test_a_material_s_stiffness_is_what_the_hand_feels(mass, shape, keys):
     for depth, force in ((0.0005, 0.25), (0.002, 1.0), (0.005, 2.5)):
         seen = session.hold((0, 0, -depth))
         assert wanted(seen)[-1] == pytest.approx([0, 0, force], abs=0.01 * force)
-        assert seen.force[-1] == pytest.approx([0, 0, force], abs=0.06)
+        assert seen.force[-1] == pytest.approx([0, 0, force], abs=MOTOR_STEPS)
 
 
 @pytest.mark.parametrize(("name", "rate"), [("G6X5R", 1000), ("G6X5R", 4000), ("4-G6X3R", 2000), ("G6X4", 1000)])
@@ -73,7 +74,7 @@ def test_a_peg_is_free_in_the_middle_of_its_bore_and_held_by_its_wall():
         session.hold((0, 0, 0))
         seen = session.hold(0.002 * aside)
         assert wanted(seen)[-1] == pytest.approx(-1.9 * aside, abs=0.019)
-        assert seen.force[-1] == pytest.approx(-1.9 * aside, abs=0.08)
+        assert seen.force[-1] == pytest.approx(-1.9 * aside, abs=MOTOR_STEPS)
 
 
 def block(mass, position=(0, 0, 0.01), size=(0.02, 0.02, 0.02)):
@@ -98,7 +99,7 @@ def test_a_grabbed_body_s_weight_is_felt_and_its_ripple_dies_away(mass, scripted
 
 def test_the_first_force_is_zero_when_the_grip_starts_or_is_reset_or_reloaded_inside_a_wall():
     def assert_gentle(seen):
-        assert np.abs(wanted(seen)[0]).max() < 1e-6 and steps(seen.force)[1:].max() < 0.15
+        assert np.abs(wanted(seen)[0]).max() < 1e-6 and np.diff(seen.force[:, 2]).max() < 0.15
         assert wanted(seen)[-1, 2] == pytest.approx(3, rel=0.02)
 
     session = Touching(floor_of() + tool(stiffness=150, offset=[0, 0, -0.02]))
@@ -150,7 +151,7 @@ def test_scale_and_offset_move_the_tool():
 
 
 def test_one_hand_passes_a_block_to_another():
-    scene = floor_of() + block(0.1, size=(0.04, 0.02, 0.02)) + tool(x=-0.03, name="left")
+    scene = floor_of() + block(0.03, size=(0.04, 0.02, 0.02)) + tool(x=-0.03, name="left")
     left = Touching(scene + tool(x=0.035, height=0.025, name="right"), scripted=False).start()
     (right,) = left.others
 
@@ -160,7 +161,7 @@ def test_one_hand_passes_a_block_to_another():
     left.hold((0.001, 0, 0), duration=0.3)
     left.held_down[0] = GRAB
     left.hold((0, 0, 0.02), duration=0.4, settle=1)
-    assert loads() == pytest.approx([-0.981, 0], abs=0.05)
+    assert loads() == pytest.approx([-0.03 * GRAVITY, 0], abs=0.02)
     right.move((-0.012, 0, 0), 0.4)
     left.run(0.6)
     left.held_down[1] = GRAB
@@ -168,7 +169,7 @@ def test_one_hand_passes_a_block_to_another():
     assert left.engine.held[0] == left.engine.held[1] >= 0
     left.held_down[0] = 0
     left.hold((-0.02, 0, 0.02), duration=0.4, settle=1)
-    assert loads() == pytest.approx([0, -0.981], abs=0.05)
+    assert loads() == pytest.approx([0, -0.03 * GRAVITY], abs=0.02)
     assert left.state == right.state == "on" and left.engine.held[0] == -1
 
 

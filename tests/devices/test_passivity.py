@@ -53,6 +53,7 @@ def test_without_help_a_wall_rings_down_under_the_limit_and_buzzes_over_it(delay
     heights = session.run(0.8).position[:, 2]
     growth = np.ptp(heights[-100:]) / np.ptp(heights[:100])
     # The amplitude goes as exp((K / limit - 1) b t / 2 m).
+    print(growth, np.ptp(heights[:100]), session.state)
     assert growth < 0.7 if factor < 1 else growth > 2.5
 
 
