@@ -2,7 +2,7 @@
 
 A force that is held for a tick and arrives late does more work on the hand than the simulated world meant it to: this
 is what makes a stiff wall buzz. The observer sums that difference alone, so a motor, a magnet or a falling block may
-still give the hand energy. The controller is a damper that takes the excess out again, and is zero when there is none.
+still give the hand energy. The controller is a damper that takes out what the grip's own damping does not.
 """
 
 import math
@@ -13,7 +13,8 @@ from hapticsim.devices.layout import HISTORY, Floats, Record
 _SETTLING = 0.004  # s, besides the delay, in which an excess is taken out
 _MOST_DAMPING = 0.4  # of the grip's mass over the delay; a late damper that is stronger buzzes by itself
 _CREEP_TIME = 0.004  # s; motion of less than an encoder step in this time is noise
-_NOTICEABLE = 0.005  # N
+_TRUSTED = 0.5  # of the grip's own damping, which is left to take the excess out
+_NOTICEABLE = 0.02  # N
 
 
 @kernel
@@ -29,10 +30,12 @@ def damp_excess(setup: Record, memory: Record, wrench: Floats, delay: float) -> 
             memory.excess[part] += (_applied(setup, memory, axis, delay) - meant) * memory.moved[axis]
             memory.reference[axis] = wrench[axis]
             square += memory.velocity[axis] ** 2
+        lever = 0.5 if part else 1.0  # a grip's mass and friction lie mostly inside its knots
+        memory.excess[part] -= _TRUSTED * lever * setup.grip_damping * square * setup.period
         memory.mean_square_speed[part] += (square - memory.mean_square_speed[part]) * setup.period / settling
         # What a damper of 1 N s/m would take out in the settling time.
         capacity = settling * (memory.mean_square_speed[part] + (setup.resolution / _CREEP_TIME) ** 2)
-        most = _MOST_DAMPING * setup.grip_mass / (lag + 0.001) * (0.5 if part else 1.0)
+        most = _MOST_DAMPING * setup.grip_mass / (lag + 0.001) * lever
         damping = min(max(memory.excess[part] / capacity, 0.0), most)
         memory.excess[part] = damping * capacity * (1 - setup.period / (20 * settling))
         for axis in range(3 * part, 3 * part + 3):

@@ -51,10 +51,11 @@ def test_without_help_a_wall_rings_down_under_the_limit_and_buzzes_over_it(delay
     session.move((0, 0, -0.1), 1.5).start().run(0.5)
     bench.hand.velocity[2] += 0.01
     heights = session.run(0.8).position[:, 2]
-    growth = np.ptp(heights[-100:]) / np.ptp(heights[:100])
-    # The amplitude goes as exp((K / limit - 1) b t / 2 m).
-    print(growth, np.ptp(heights[:100]), session.state)
-    assert growth < 0.7 if factor < 1 else growth > 2.5
+    first, last = np.ptp(heights[:100]), np.ptp(heights[-100:])
+    if factor < 1:
+        assert last / first == pytest.approx(math.exp((factor - 1) * DAMPING * 0.7 / (2 * MASS)), rel=0.2)
+    else:
+        assert last > 0.0015  # it bounces right off the wall
 
 
 @pytest.mark.parametrize("delay_ticks", range(5))
@@ -93,7 +94,7 @@ def test_the_controller_adds_no_drag_in_free_space():
         seen = session.run(4 * math.pi / 6)
         work[passivity] = np.sum(seen.force[1:] * np.diff(seen.position, axis=0))
     # A damper of 0.02 N s/m, a fiftieth of the grip's own, would take 0.4 mJ.
-    assert abs(work[True] - work[False]) < 0.0004
+    assert abs(work[True] - work[False]) < 0.0004 and not (seen.rows["flags"] & Flag.PASSIVITY).any()
 
 
 def test_a_world_that_pushes_is_not_mistaken_for_a_buzz():

@@ -32,7 +32,8 @@ def assert_off_until_armed(session):
     assert not session.run(0.3).rows["commands"].any() and not any(session.bench.board.commands)
     assert session.device.arm() == ""
     seen = session.run(1.02)
-    assert strength(seen)[:300].max() < 0.7 and steps(seen.force)[150:].max() < 0.15
+    # Until all the slack is in, some strings' least tension has nothing to balance it.
+    assert strength(seen)[:300].max() < 1.2 and steps(seen.force)[300:].max() < 0.15
     assert session.state == "on" and seen.force[-1, 2] == pytest.approx(PRESS, abs=0.1)
 
 
@@ -318,7 +319,7 @@ def inject_at_random(session, dice):
     kind = dice.choice([*(fault for fault in FAULTS if fault != "unplug"), "stall", "wrench", "jump", "rubbish"])
     bench, string = session.bench, int(dice.integers(len(session.rig.strings)))
     if kind == "stall":
-        bench.time += dice.choice([0.003, 0.05, 0.2], p=[0.8, 0.195, 0.005])
+        bench.time += dice.choice([0.003, 0.05, 0.2], p=[0.8, 0.19, 0.01])
     elif kind == "wrench":
         wrench = dice.normal(size=6) * 10.0 ** dice.uniform(-2, 6, 6)
         session.world = constant(*wrench if dice.random() < 0.995 else wrench * math.nan)
@@ -328,7 +329,7 @@ def inject_at_random(session, dice):
     elif kind == "rubbish":
         bench.line.put(dice.bytes(int(dice.integers(1, 90))), bench.time)
     elif kind in ("slack", "break", "slip", "restart"):
-        if dice.random() < 0.01:
+        if dice.random() < 0.02:
             bench.inject(kind, dice.uniform(-40000, 40000) if kind == "slip" else 1, string)
         else:
             return False
@@ -354,7 +355,7 @@ def test_over_ten_thousand_faults_no_command_exceeds_a_limit_and_the_log_replays
         if session.state not in ("on", "ramping"):
             for string in range(len(rig.strings)):
                 session.bench.inject("break", 0, string)
-            session.move(ZERO, 0)
+            session.move(ZERO, 0).world = constant(3, 4, 5, 0, 0, 0)
             session.device.calibrate()
             parts.append(session.run(dice.choice([0.33, 1.0])).rows)
         faults -= inject_at_random(session, dice)
@@ -363,7 +364,6 @@ def test_over_ten_thousand_faults_no_command_exceeds_a_limit_and_the_log_replays
     tensions = rows["commands"][:, :n] / [string.counts_per_newton for string in rig.strings]
     assert tensions.min() >= 0 and (tensions <= [string.max_tension for string in rig.strings]).all()
     forces = np.linalg.norm(rows["delivered"][:, :3], axis=1)
-    print(np.bincount(rows["fault"][1:][np.diff(rows["fault"].astype(int)) > 0]), len(rows))
     assert 4.9 < forces.max() < 5.05 and np.diff(forces).max() < 1.05
     assert np.mean(rows["gain"] > 0) > 0.3 and len(set(rows["fault"])) >= 4
     assert not any(board.mishaps for board in getattr(session.bench.board, "boards", ()))

@@ -1,0 +1,111 @@
+"""The whole server, in real time, against the reference firmware and against the mock's faults."""
+
+import os
+import signal
+import sys
+import threading
+import time
+
+import pytest
+
+from bridge.wire import FirmwareBoard, build_core
+from devices.rigging import rig_named
+from devices.touching import floor_of, tool
+from hapticsim._errors import InputError
+from hapticsim.devices.bench import Bench
+from hapticsim.devices.hand import ZERO, Hand
+from hapticsim.devices.mock import Mock
+from hapticsim.devices.workspace import Workspace
+from hapticsim_bridge.cable import open_end
+from serving import wait_for
+
+# A busy machine must not pass for a fault here. The limits themselves are tested in simulated time.
+PATIENT = {"stale_time": 1.0}
+
+
+def files(folder, rig):
+    (folder / "wall.toml").write_text(floor_of() + tool(stiffness=400))
+    (folder / "rig.toml").write_text(rig.to_toml())
+    return folder / "wall.toml", "--rig", folder / "rig.toml"
+
+
+def device(server):
+    return server.client.status()["devices"][0]
+
+
+@pytest.fixture
+def firmware(tmp_path):
+    """The C core behind a pseudo-terminal, with a grip that is wherever the test puts it."""
+    rig = rig_named(protocol="hapticsim", limits=PATIENT)
+    bench = Bench(rig, FirmwareBoard(build_core(tmp_path), 8, watchdog_ms=1000), Hand(scripted=True))
+    end, done = open_end(str(tmp_path)), threading.Event()
+
+    def serve():
+        start = time.perf_counter()
+        while not done.is_set():
+            data = end.read(0.005)
+            bench.advance(time.perf_counter() - start - bench.time)
+            bench.hear(data)
+            end.write(bench.line.take(bench.time))
+
+    thread = threading.Thread(target=serve)
+    thread.start()
+    yield bench, end.name
+    done.set()
+    thread.join()
+    end.plug(False)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGSTOP")
+def test_the_server_runs_the_reference_firmware_whose_watchdog_outlives_it(firmware, start_server, tmp_path):
+    bench, port = firmware
+    server = start_server(*files(tmp_path, bench.rig), "--device", port, "--calibrate")
+    server.armed()
+    bench.hand.path = lambda time: ((0, 0, -0.003), ZERO)
+    server.until(lambda state: bench.force == pytest.approx((0, 0, 1.2), abs=0.02))
+    bench.board.buttons = 1
+    server.until(lambda state: state["tools"]["grip"]["grab"])
+    # With all its processes stopped at once, the server can do nothing.
+    processes = (server.loop_pid, server.process.pid)
+    try:
+        for process in processes:
+            os.kill(process, signal.SIGSTOP)
+        wait_for(lambda: not any(bench.board.commands))
+    finally:
+        for process in processes:
+            os.kill(process, signal.SIGCONT)
+    wait_for(lambda: device(server)["state"] in ("fault", "stopped"))
+    assert not any(bench.board.commands)
+
+
+@pytest.mark.parametrize("terminal", [True, False], ids=["pseudo-terminal", "socket"])
+def test_the_server_reconnects_and_waits_to_be_armed(terminal, start_server, tmp_path):
+    rig = rig_named(limits=PATIENT)
+    with Mock(rig, demo=False, terminal=terminal) as mock:
+        server = start_server(*files(tmp_path, rig), "--device", mock.port, "--calibrate")
+        server.armed()
+        mock.move_hand([0, 0, -0.01])
+        server.until(lambda state: mock.observe()["force"][2] > 1.5)
+        mock.inject("unplug", 1000)
+        wait_for(lambda: device(server)["state"] == "disconnected")
+        mock.inject("unplug", 0)
+        wait_for(lambda: device(server)["state"] == "fault")
+        server.after(100)
+        assert not any(mock.observe()["commands"]) and "unplugged" in server.output
+        server.until(lambda state: mock.observe()["force"][2] > 1.5)
+        assert server.stop() == 0
+        wait_for(lambda: not any(mock.observe()["commands"]))
+
+
+def test_the_mock_s_hand_is_steered_and_kept_inside_the_workspace():
+    with Mock(rig_named()) as mock:
+        mock.move_hand([0.01, 0, 0], [0.995, 0, 0, 0.0998])
+        wait_for(lambda: mock.observe()["turn"] == pytest.approx([0, 0, 0.2], abs=1e-3))
+        mock.move_hand([5, 0, 0])
+        wait_for(lambda: mock.observe()["position"][0] > 0.029)
+        assert Workspace(mock.rig).contains(mock.observe()["position"])
+        for arguments in (([0, 0],), ([0, 0, float("nan")],), ("123",), (ZERO, [0] * 4), (ZERO, None, -1)):
+            with pytest.raises(InputError):
+                mock.move_hand(*arguments)
+        with pytest.raises(InputError, match="choices"):
+            mock.inject("fire")
