@@ -67,9 +67,7 @@ def examine_link(link: Link, rig: Rig, duration: float, advice: list[str]) -> fl
         port.wait(link.period)
     trip = statistics.median(trips)
     print(f"Device      {codec.description}")
-    print(
-        f"Round trip  {_spread(trips)}; {1 / max(trip, link.period):.4g} Hz; {codec.damaged} of {len(trips)} replies damaged"
-    )
+    print(f"Round trip  {_spread(trips)}; {codec.damaged} of {len(trips)} replies damaged")
     if trip > _SLOW_TRIP or (latency_timer(port.name) or 0) > 1:
         advice.append(
             f"A reply takes {1000 * trip:.3g} ms. The usual cause is the USB adapter's latency timer, which is 16 ms "

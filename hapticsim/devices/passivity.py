@@ -9,6 +9,7 @@ import math
 
 from hapticsim._jit import kernel
 from hapticsim.devices.layout import HISTORY, Floats, Record
+from hapticsim.devices.velocity import TURN_NOISE
 
 _SETTLING = 0.004  # s, besides the delay, in which an excess is taken out
 _MOST_DAMPING = 0.4  # of the grip's mass over the delay; a late damper that is stronger buzzes by itself
@@ -34,7 +35,8 @@ def damp_excess(setup: Record, memory: Record, wrench: Floats, delay: float) -> 
         memory.excess[part] -= _TRUSTED * lever * setup.grip_damping * square * setup.period
         memory.mean_square_speed[part] += (square - memory.mean_square_speed[part]) * setup.period / settling
         # What a damper of 1 N s/m would take out in the settling time.
-        capacity = settling * (memory.mean_square_speed[part] + (setup.resolution / _CREEP_TIME) ** 2)
+        creep = setup.resolution * (TURN_NOISE if part else 1.0) / _CREEP_TIME
+        capacity = settling * (memory.mean_square_speed[part] + creep**2)
         most = _MOST_DAMPING * setup.grip_mass / (lag + 0.001) * lever
         damping = min(max(memory.excess[part] / capacity, 0.0), most)
         memory.excess[part] = damping * capacity * (1 - setup.period / (20 * settling))

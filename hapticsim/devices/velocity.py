@@ -8,7 +8,7 @@ from hapticsim._jit import kernel
 from hapticsim.devices.layout import HISTORY, Record
 
 _LONGEST_WINDOW = 0.008  # s
-_BAND = 1.0  # encoder steps
+TURN_NOISE = 2.2  # encoder steps by which a turn, at the rig's radius, is uncertain; a position is by one
 
 
 @kernel
@@ -20,7 +20,7 @@ def add_sample(setup: Record, memory: Record, time: float) -> None:
         path[newest, 1 + axis] = path[before, 1 + axis] + memory.moved[axis] if memory.samples else 0.0
     memory.samples += 1
     for axis in range(setup.dof):
-        slope = _slope(memory, 1 + axis, _BAND * setup.resolution)
+        slope = _slope(memory, 1 + axis, setup.resolution * (1.0 if axis < 3 else TURN_NOISE))
         memory.velocity[axis] = min(max(slope, -setup.max_speed), setup.max_speed)
 
 
