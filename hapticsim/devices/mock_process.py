@@ -1,5 +1,6 @@
 """The mock's own process: a bench behind a port, in real time. Orders come as lines of JSON on standard input."""
 
+import contextlib
 import json
 import math
 import os
@@ -85,6 +86,8 @@ def main() -> None:
     settings = json.loads(orders_in.readline() or "null")
     if settings is None:
         return
+    with contextlib.suppress(OSError, AttributeError):  # other programs cannot keep a real board waiting
+        os.nice(-10)
     with tempfile.TemporaryDirectory(prefix="hapticsim-") as folder:
         end = open_end(folder, settings["terminal"])
         process = _MockProcess(msgspec.convert(settings["rig"], Rig), end, settings["demo"])

@@ -10,7 +10,7 @@ _CAUSES = {
     Fault.STALE: "the device sent no positions for {limits.stale_time:g} s. Check its power and cable",
     Fault.STALL: "the loop stalled for more than {limits.stale_time:g} s. `hapticsim doctor` shows the usual causes",
     Fault.STRING: (
-        "the strings' lengths disagree by more than {disagreement_mm:.1f} mm: a string is slack or broken, an encoder "
+        "the strings' lengths disagree: a string is slack or broken, an encoder "
         "has slipped, or the calibration is wrong. Check the strings, and calibrate if they are sound"
     ),
     Fault.NOISE: "the device's replies are too often damaged. Check the cable and its ground",
@@ -25,7 +25,7 @@ _CAUSES = {
 
 
 def explain(fault: Fault, rig: Rig) -> str:
-    return _CAUSES[fault].format(limits=rig.limits, disagreement_mm=1000 * rig.disagreement)
+    return _CAUSES[fault].format(limits=rig.limits)
 
 
 def unplugged(rig: Rig) -> str:

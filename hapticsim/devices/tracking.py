@@ -8,6 +8,7 @@ really did jump; if not, the suspect is forgotten, and the cost was one tick wit
 import math
 
 from hapticsim._jit import kernel
+from hapticsim.devices.guards import is_powered
 from hapticsim.devices.kinematics import locate
 from hapticsim.devices.layout import GOOD, SUSPECT, TRIAL, Record
 from hapticsim.devices.record import Fault, Flag, State
@@ -18,7 +19,7 @@ _SPEED_MEMORY = 0.01  # s
 _SLACK_SHARE = 0.2  # of the allowed disagreement: more than this while calibrating is slack being taken up
 _DRIFT = 0.05  # of a string's motion, by which anchors that are a little off can change the residual
 _CREEP = 0.02  # m/s, by which stretch can
-_UNSETTLED_SHARE = 0.1  # of the allowed disagreement
+_UNSETTLED_SHARE, _FAILING_SHARE = 0.1, 0.5  # of the allowed disagreement
 
 
 @kernel
@@ -40,7 +41,10 @@ def take_sample(setup: Record, memory: Record, work: Record, row: Record) -> Non
         memory.string_speed = max(step / span, memory.string_speed * _SPEED_MEMORY / (_SPEED_MEMORY + span))
     agrees = misfit <= setup.max_disagreement * (_SLACK_SHARE if memory.centre_is_open else 1.0)
     if believed and agrees:
-        _settle(setup, memory, _DRIFT * step + _CREEP * span if memory.ramp > 0 else math.inf)
+        agrees = _settle(
+            setup, memory, _DRIFT * step + _CREEP * span if is_powered(memory) and memory.ramp > 0 else math.inf
+        )
+    if believed and agrees:
         _move(setup, memory, work, row, smooth)
         return
     row.flags |= Flag.REJECTED
@@ -114,8 +118,8 @@ def _keep(setup: Record, memory: Record, slot: int) -> None:
 
 
 @kernel
-def _settle(setup: Record, memory: Record, allowance: float) -> None:
-    """A string that fails gradually spoils the pose well before it is a fault. This notices the start of that."""
+def _settle(setup: Record, memory: Record, allowance: float) -> bool:
+    """A residual that changes quickly is a failing string long before it is large. False if it is surely one."""
     square = 0.0
     for i in range(setup.strings):
         square += (memory.sample_residual[GOOD, i] - memory.settled_residual[i]) ** 2
@@ -124,6 +128,7 @@ def _settle(setup: Record, memory: Record, allowance: float) -> None:
     for i in range(setup.strings):
         memory.settled_residual[i] += share * (memory.sample_residual[GOOD, i] - memory.settled_residual[i])
     memory.unsettled = gap - allowance > max(_UNSETTLED_SHARE * setup.max_disagreement, _tolerance(setup, memory))
+    return bool(gap - allowance < _FAILING_SHARE * setup.max_disagreement)
 
 
 @kernel

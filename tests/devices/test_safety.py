@@ -142,6 +142,7 @@ def test_no_flipped_bit_of_any_count_is_felt_in_motion(name):
         ("silence", 0.4, "stale", "no positions", 0.07),
         ("break", 1, "string", "slack or broken", 0.1),
         ("slip", 1000, "string", "encoder has slipped", 0.07),
+        ("slip", -240, "string", "encoder has slipped", 0.07),
     ],
 )
 def test_a_fault_fades_the_force_and_says_why(name, kind, amount, fault, words, within):
