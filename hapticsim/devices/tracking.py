@@ -124,11 +124,13 @@ def _settle(setup: Record, memory: Record, allowance: float) -> bool:
     for i in range(setup.strings):
         square += (memory.sample_residual[GOOD, i] - memory.settled_residual[i]) ** 2
     gap = math.sqrt(square)
+    if gap - allowance > _FAILING_SHARE * setup.max_disagreement:
+        return False
     share = allowance / gap if gap > allowance else 1.0
     for i in range(setup.strings):
         memory.settled_residual[i] += share * (memory.sample_residual[GOOD, i] - memory.settled_residual[i])
     memory.unsettled = gap - allowance > max(_UNSETTLED_SHARE * setup.max_disagreement, _tolerance(setup, memory))
-    return bool(gap - allowance < _FAILING_SHARE * setup.max_disagreement)
+    return True
 
 
 @kernel
