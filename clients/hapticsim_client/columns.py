@@ -157,4 +157,4 @@ def _named(prefix: str, names: tuple[str, ...], values: NDArray[Any]) -> Columns
 
 def _has(flags: NDArray[Any], header: Message, flag: str) -> NDArray[np.bool_]:
     bit: int = header.get("flags", {}).get(flag, 0)
-    return (flags & bit).astype(bool)
+    return np.asarray(flags & bit, bool)

@@ -29,7 +29,7 @@ class Motion(NamedTuple):
         return max(1, math.floor((self.time[-1] - self._start(rate)) * rate + _SLACK))
 
     def at_ticks(self, first: int, count: int, rate: float) -> tuple[Floats, NDArray[np.bool_]]:
-        """The grips (count, tools, 13) and buttons. A velocity is the way from the tick before, so that they agree."""
+        """The grips (count, tools, 13) and buttons. A velocity is the way from the tick before: at tick 1, none."""
         times = self._start(rate) + np.arange(first - 1, first + count) / rate
         after = np.clip(np.searchsorted(self.time, times, side="right"), 1, len(self.time) - 1)
         start, end = self.poses[after - 1], self.poses[after]
@@ -37,6 +37,7 @@ class Motion(NamedTuple):
         position = start[..., :3] + share * (end[..., :3] - start[..., :3])
         turn = compose(_turn_by(share * _rotation(start[..., 3:], end[..., 3:])), start[..., 3:])
         twist = np.concatenate([np.diff(position, axis=0), _rotation(turn[:-1], turn[1:])], axis=-1) * rate
+        twist[: int(first == 1)] = 0
         latest = np.searchsorted(self.time, times[1:] + _SLACK / rate, side="right") - 1
         return np.concatenate([position[1:], turn[1:], twist], axis=-1), self.pressed[np.maximum(latest, 0)]
 

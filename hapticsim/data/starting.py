@@ -8,6 +8,8 @@ import numpy as np
 
 from hapticsim.data.motion import Floats, compose
 from hapticsim.recording.plan import Built
+from hapticsim.scene.description import Body
+from hapticsim.scene.geometry.pose import matrix
 from hapticsim.simulation import Engine
 from hapticsim_client.wire import Message
 
@@ -17,23 +19,36 @@ _ROOM_TO_TURN = 0.05  # m at the grip
 _HALVINGS = 30
 
 
-def starting_changes(built: Built, grips: Floats) -> list[Message]:
-    """`grips` is (tools, 13), at the first tick."""
-    description, changes = built.scene.description, []
+def starting_changes(built: Built, grips: Floats, twists: Floats) -> dict[int, list[Message]]:
+    """By tick. `grips` is (tools, 13) at the first, in which a tool is tied at rest; `twists` are of the second."""
+    description = built.scene.description
     linked = {joint.child for joint in description.joints if not joint.closes_loop}
-    for index, (tool, grip) in enumerate(zip(description.tools, grips, strict=True)):
+    changes: dict[int, list[Message]] = {}
+    for index, (tool, grip, twist) in enumerate(zip(description.tools, grips, twists, strict=True)):
+        if tool.body in linked:
+            continue
         body, turns = description.bodies[tool.body], built.grips[index].dof == 6
         home = np.array([*body.position, *body.orientation])
-        wanted = home + np.pad(tool.offset + grip[:3] * tool.scale, (0, 4))
+        pose = wanted = home + np.pad(tool.offset + grip[:3] * tool.scale, (0, 4))
         wanted[3:] = compose(grip[3:7], home[3:]) if turns else home[3:]
-        if tool.body in linked or (np.array_equal(wanted, home) and not grip[7:].any()):
-            continue
-        pose = _Probe(built, index).nearest_free(wanted, home)
-        change = {"op": "set_body", "body": body.name, "position": pose[:3].tolist(), "orientation": pose[3:].tolist()}
-        if pose is wanted:
-            change |= {"velocity": (grip[7:10] * tool.scale).tolist(), "angular_velocity": (grip[10:] * turns).tolist()}
-        changes.append(change)
+        if not np.array_equal(wanted, home):
+            pose = _Probe(built, index).nearest_free(wanted, home)
+            change = {"op": "set_body", "body": body.name}
+            changes.setdefault(1, []).append(change | {"position": pose[:3].tolist(), "orientation": pose[3:].tolist()})
+        if pose is wanted and twist.any():
+            # A push for one tick, since setting the velocity would tie the tool afresh, a tick behind.
+            wrench = _momentum(body, pose[3:], twist[:3] * tool.scale, twist[3:] * turns) * built.model.rate
+            for tick, (force, torque) in ((2, wrench.tolist()), (3, np.zeros((2, 3)).tolist())):
+                push = {"op": "force", "body": body.name, "force": force, "torque": torque}
+                changes.setdefault(tick, []).append(push)
     return changes
+
+
+def _momentum(body: Body, orientation: Floats, velocity: Floats, spin: Floats) -> Floats:
+    """Linear, and angular about the centre of mass."""
+    turn = matrix(tuple(orientation))
+    linear = body.mass * (velocity + np.cross(spin, turn @ body.centre))
+    return np.array([linear, turn @ body.inertia @ turn.T @ spin])
 
 
 class _Probe:

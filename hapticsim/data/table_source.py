@@ -43,7 +43,8 @@ def table_playback(name: str, motion: Motion, scene: Scene, rigs: Sequence[Rig],
     grips = [GripDefaults(**coupling_for(rigs[min(tool, len(rigs) - 1)], rate)) for tool in range(len(tools))]
     source = TableSource(name, motion, rate, [tool.name for tool in tools], grips)
     playback = Playback(source, scene)
-    source.changes = starting_changes(playback.first, motion.at_ticks(1, 1, rate)[0][0])
+    (first, second), pressed = motion.at_ticks(1, 2, rate)
+    source.changes = starting_changes(playback.first, first, second[:, 7:] * ~pressed[1, :, :1])  # none if clutched
     return playback
 
 
@@ -52,7 +53,7 @@ class TableSource:
         self, name: str, motion: Motion, rate: float, tools: Sequence[str], grips: Sequence[GripDefaults]
     ) -> None:
         self.name, self._motion, self._rate = name, motion, rate
-        self.changes: list[Message] = []  # of tick 1
+        self.changes: dict[int, list[Message]] = {}  # by tick
         self._row = log_format.tick_row(len(tools), strings=0)
         self.header = new_header(rate, tools, grips, self._row, table=True)
 
@@ -60,8 +61,8 @@ class TableSource:
         return self._motion.ticks(self._rate)
 
     def messages(self, topics: Collection[str]) -> Iterator[tuple[str, int, Any]]:
-        if log_format.CHANGES in topics and self.changes:
-            yield log_format.CHANGES, 1, {"tick": 1, "changes": self.changes}
+        for tick in sorted(self.changes) if log_format.CHANGES in topics else ():
+            yield log_format.CHANGES, tick, {"tick": tick, "changes": self.changes[tick]}
         for first in range(1, len(self) + 1 if log_format.TICKS in topics else 0, _BLOCK):
             rows = np.zeros(min(_BLOCK, len(self) + 1 - first), self._row)
             rows["tick"] = np.arange(first, first + len(rows))

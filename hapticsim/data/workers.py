@@ -1,8 +1,10 @@
 """Spreading a sweep's runs over local cores, or over a Dask cluster. Each yields (index, result) as runs end."""
 
 import asyncio
+import concurrent.futures
 import contextlib
 import hashlib
+import logging
 import multiprocessing
 import os
 import signal
@@ -14,7 +16,7 @@ from multiprocessing.connection import Connection, wait
 from pathlib import Path
 from typing import Any
 
-from hapticsim._errors import InputError, import_extra
+from hapticsim._errors import InputError, SimulationError, import_extra
 from hapticsim._version import version
 from hapticsim.data.run import Result, Run, failure, perform
 
@@ -85,6 +87,7 @@ def _end_with_parent() -> None:
 def connect(address: str) -> Any:
     """A client of a cluster whose workers have this release."""
     distributed = import_extra("distributed", "cluster", "--scheduler")
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # or a lost scheduler is a traceback too
     try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
@@ -119,7 +122,9 @@ def on_cluster(runs: Sequence[Run], client: Any) -> Results:
 def _result(future: Any) -> Result:
     try:
         return list(future.result())
-    except (Exception, asyncio.CancelledError) as error:
+    except (asyncio.CancelledError, concurrent.futures.CancelledError):
+        raise SimulationError("the Dask scheduler was lost. The runs that had ended are in the table.") from None
+    except Exception as error:
         return failure(f"the cluster did not finish it: {type(error).__name__}: {error}")
 
 

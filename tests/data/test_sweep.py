@@ -1,5 +1,6 @@
 import os
 import signal
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,11 +9,13 @@ import pytest
 from distributed import LocalCluster
 
 from data.fatal import Fatal
+from hapticsim._errors import SimulationError
 from hapticsim.data import workers
 from hapticsim.data.grid import grid_of
 from hapticsim.data.run import Run, perform
 from hapticsim.recording.writer import LogWriter
 from hapticsim_client import log_format, read_log
+from serving import PATIENCE, wait_for
 
 STIFFNESS = "material.default.stiffness"
 
@@ -130,3 +133,13 @@ def test_values_are_written_as_in_a_scene_file_but_words_need_no_quotes():
 def test_what_would_fail_every_run_is_bad_input(command, logs, flags, cause):
     assert cause in command("sweep", *logs, *flags.split(), "--out", "out.csv", status=2).err
     assert not Path("out.csv").exists()
+
+
+def test_a_lost_scheduler_is_one_error(logs):
+    with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        with workers.connect(cluster.scheduler_address) as client, ThreadPoolExecutor() as pool:
+            results = pool.submit(list, workers.on_cluster([run_of("a.mcap")], client))
+            wait_for(lambda: len(cluster.scheduler.tasks) == 2)
+            cluster.close()
+            with pytest.raises(SimulationError, match="scheduler was lost"):
+                results.result(PATIENCE)

@@ -49,6 +49,18 @@ def test_a_table_that_starts_away_from_the_centre_in_free_space_feels_nothing(pl
     assert table["grip_scene_x"].to_numpy() == pytest.approx(0.06)
 
 
+def test_a_table_that_starts_at_speed_feels_nothing_until_the_wall(play, wall):
+    force = play([[0, 0, 0, 0.1], [0.06, 0, 0, -0.02], [0.1, 0, 0, -0.02]], wall(0.2))["grip_fz"].to_numpy()
+    assert np.abs(force[:54]).max() < 1e-9 < force[56:].min()
+
+
+def test_nor_does_one_that_starts_spinning_about_a_principal_axis(play, wall):
+    turns = (Rotation.from_rotvec([0, 0.7, 0.3]) * Rotation.from_rotvec([[0, 0, 0], [0.3, 0, 0]])).as_quat()
+    rows, scene = np.column_stack([[0, 0.1], [[0, 0, 0.1]] * 2, turns]), wall(0.2, BOX.replace("0.02]", "0.09]"))
+    table = play(rows, scene, header="t,x,y,z,qx,qy,qz,qw")
+    assert table[["grip_tx", "grip_ty", "grip_tz"]].abs().max().max() < 1e-8
+
+
 @pytest.mark.parametrize("shape", [BALL, BOX])
 def test_a_table_that_starts_inside_a_wall_starts_with_no_force_and_no_friction(play, wall, shape):
     table = play([[0, 0.04, 0, -0.03], [0.3, 0.04, 0, -0.03]], wall(shape=shape))

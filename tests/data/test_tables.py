@@ -139,7 +139,7 @@ def test_uneven_rows_give_even_ticks_and_velocities(tmp_path):
     grip, t = motion.at_ticks(1, 400, 400)[0][:, 0], np.arange(1, 401) / 400
     assert grip[:, 0] == pytest.approx(0.1 * t)
     assert np.abs(grip[:, 3] * np.cos(1.5 * t) + grip[:, 5] * np.sin(1.5 * t)) == pytest.approx(1, abs=1e-12)
-    assert grip[:, 7:] == pytest.approx(np.tile([0.1, 0, 0, 0, 3, 0], (400, 1)), abs=1e-9)
+    assert grip[1:, 7:] == pytest.approx(np.tile([0.1, 0, 0, 0, 3, 0], (399, 1)), abs=1e-9)
 
 
 def test_columns_name_their_tools_and_buttons_hold_until_the_next_row(tmp_path):
