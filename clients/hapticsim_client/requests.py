@@ -83,6 +83,10 @@ class Edit(Request, tag="edit"):
     add: dict[str, list[dict[str, Any]]] = {}
     remove: list[str] = []
 
+    def __post_init__(self) -> None:
+        if "rate" in self.world:
+            raise ValueError("the rate is set when the server starts")
+
 
 class Load(Request, tag="load"):
     scene: str | None = None  # a bundled scene's name

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from hapticsim.devices.effect_table import EffectTable
 from hapticsim.recording.frames import named_events, named_frame
-from hapticsim.recording.plan import Plan
+from hapticsim.recording.plan import Built, Plan
 from hapticsim.recording.recorder import Recorder
 from hapticsim.recording.writer import BackgroundWriter
 from hapticsim.server import link
@@ -17,7 +18,7 @@ from hapticsim.server.orders import Job, Orders
 from hapticsim.server.presenter import Presenter
 from hapticsim.server.ring import Ring
 from hapticsim.server.rows import log_rows, raw_row
-from hapticsim.server.slots import pairing_warnings
+from hapticsim.server.slots import Slot, log_row, scene_warnings
 from hapticsim.server.status import Status
 from hapticsim.server.terminal import Terminal
 from hapticsim.simulation import EVENT_WORDS
@@ -40,12 +41,13 @@ class Feed:
         orders: Orders,
         status: Status,
         terminal: Terminal,
-        row: np.dtype[np.void],
+        slots: list[Slot],
     ) -> None:
         self.signals = memoryview(memory)[: 8 * link.SIGNAL_WORDS].cast("q")
         self._ring = Ring(memory, 8 * link.SIGNAL_WORDS)
         self._presenter, self._orders, self._status, self._terminal = presenter, orders, status, terminal
-        self._row, self._raw = row, raw_row(len(presenter.tools))
+        self._slots, self._row, self._raw = slots, log_row(slots), raw_row(len(slots))
+        self._warnings: list[str] = []
         self._last: Words = np.zeros(self._raw.itemsize // 8, np.int64)
         self._rows: list[Words] = []
         self._ran: list[bool] = []
@@ -57,6 +59,14 @@ class Feed:
     def record_to(self, writer: BackgroundWriter, header: Message) -> None:
         self._writer, self._recorder = writer, Recorder(writer.add, header, self._presenter.built.scene)
         self._status.recording = {"path": str(writer.path), "error": ""}
+
+    def show_warnings(self, built: Built, effects: EffectTable | None) -> list[str]:
+        """Print those that the scene before did not have, and give them all."""
+        known, self._warnings = self._warnings, scene_warnings(built, effects, self._slots)
+        for warning in self._warnings:
+            if warning not in known:
+                self._terminal.warn(f"Warning: {warning}")
+        return self._warnings
 
     def drain(self) -> None:
         self.signals[link.PARENT_PULSE] += 1
@@ -133,13 +143,8 @@ class Feed:
         presenter, warnings = self._presenter, []
         if self._recorder:
             self._recorder.add_changes(tick, job.changes, plan.loaded)
-        if plan.built is not presenter.built:
-            known, warnings = presenter.built.warnings, plan.built.warnings
-            if len(plan.built.scene.description.tools) != len(presenter.built.scene.description.tools):
-                warnings += pairing_warnings(plan.built.scene, [device["port"] for device in self._status.devices])
-            for warning in warnings:
-                if warning not in known:
-                    self._terminal.warn(f"Warning: {warning}")
+        if job.stage:
+            warnings = self.show_warnings(plan.built, job.stage[0].effects)
             presenter.built, presenter.revision = plan.built, presenter.revision + 1
             self.add_notice("scene", tick=tick, revision=presenter.revision)
         if markers := log_format.markers([as_message(change) for change in job.changes], tick, presenter.trial):

@@ -5,6 +5,7 @@ import sys
 
 from hapticsim import _jit
 from hapticsim._errors import InputError, SimulationError
+from hapticsim.devices.effect_table import build_effects
 from hapticsim.devices.mock import Mock
 from hapticsim.devices.record import Fault, Flag, State
 from hapticsim.devices.stiffness import coupling_for
@@ -22,7 +23,7 @@ from hapticsim.server.options import DEFAULT_SCENE, MOCK, Options
 from hapticsim.server.orders import Orders, plan_stage
 from hapticsim.server.presenter import Presenter
 from hapticsim.server.signals import on_ending_signal
-from hapticsim.server.slots import choose_rate, choose_slots, pairing_warnings, refuse_missing_ports
+from hapticsim.server.slots import choose_rate, choose_slots, log_row, refuse_missing_ports
 from hapticsim.server.sockets import Sockets
 from hapticsim.server.status import Status
 from hapticsim.server.supervisor import KEY_HELP, Supervisor
@@ -31,7 +32,6 @@ from hapticsim.server.viewer_process import check_viewer, viewer
 from hapticsim.server.watch import FileWatch
 from hapticsim.server.watchdog import Watchdog
 from hapticsim.simulation import GripDefaults
-from hapticsim_client import log_format
 from hapticsim_client.wire import Message
 
 _RING_BYTES = 24 * 2**20  # half is for frames; the other half holds over 2 s of two devices' rows at 4 kHz
@@ -72,9 +72,6 @@ class _Launch:
             slot.mock = stack.enter_context(Mock(slot.rig, demo)) if slot.device == MOCK else None
         stack.callback(loop.end, grace=0.5)  # before the mocks close
         self._built = Built.of(scene, rate, [GripDefaults(**coupling_for(slot.rig, rate)) for slot in slots])
-        self._row = log_format.tick_row(len(slots), max((len(slot.rig.strings) for slot in slots), default=0))
-        for warning in (*self._built.warnings, *pairing_warnings(scene, [slot.device for slot in slots])):
-            self._terminal.warn(f"Warning: {warning}")
 
     def start(self) -> Supervisor:
         options, loop, terminal, model = self._options, self._loop, self._terminal, self._built.model
@@ -87,7 +84,8 @@ class _Launch:
         status, orders = Status(presenter, self._rate), Orders(loop, presenter)
         shared = new_block(max(_RING_BYTES, 8 * (8 * model.frame_words + model.snapshot_bytes // 2)))
         try:
-            feed = Feed(shared.map(), presenter, orders, status, terminal, self._row)
+            feed = Feed(shared.map(), presenter, orders, status, terminal, self._slots)
+            feed.show_warnings(self._built, build_effects(self._built.scene))
             status.scheduling, status.devices = self._start_loop(shared)
         finally:
             shared.forget()
@@ -114,7 +112,7 @@ class _Launch:
             self._rate,
             [slot.tool for slot in slots],
             self._built.grips,
-            self._row,
+            log_row(slots),
             devices=[{"port": s.port, "mock": bool(s.mock), "name": s.rig.name, "rig": s.rig.to_toml()} for s in slots],
             flags={flag.name.lower(): int(flag) for flag in Flag},
             states={state.name.lower(): int(state) for state in State},

@@ -5,13 +5,18 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from hapticsim._errors import InputError
 from hapticsim.devices.connection import open_link
+from hapticsim.devices.effect_table import EffectTable
 from hapticsim.devices.mock import Mock
 from hapticsim.devices.rig import DEFAULT_RIG, Rig, load_rig
+from hapticsim.recording.plan import Built
 from hapticsim.scene import Scene
 from hapticsim.server.options import MOCK, Options
 from hapticsim_bridge.port import SerialPort
+from hapticsim_client.log_format import tick_row
 
 _LOWEST_DEVICE_RATE, _HIGHEST_RATE = 50.0, 100_000.0
 
@@ -52,6 +57,10 @@ def choose_rate(options: Options, scene: Scene, slots: Sequence[Slot]) -> float:
     return rate
 
 
+def log_row(slots: Sequence[Slot]) -> np.dtype[np.void]:
+    return tick_row(len(slots), max((len(slot.rig.strings) for slot in slots), default=0))
+
+
 def refuse_missing_ports(slots: Sequence[Slot], rate: float) -> None:
     """The loop opens the ports only after compiling, which is a long wait to hear of a typing mistake."""
     for slot in slots:
@@ -59,7 +68,11 @@ def refuse_missing_ports(slots: Sequence[Slot], rate: float) -> None:
             open_link(functools.partial(SerialPort, slot.device, slot.rig.baud), slot.rig, rate).port.close()
 
 
-def pairing_warnings(scene: Scene, devices: Sequence[str]) -> list[str]:
-    tools = scene.description.tools
-    idle = [f"tool {tool.name!r} has no --device, so it is held still" for tool in tools[len(devices) :]]
-    return idle + [f"the scene has no [[tool]] for {device}, so it feels nothing" for device in devices[len(tools) :]]
+def scene_warnings(built: Built, effects: EffectTable | None, slots: Sequence[Slot]) -> list[str]:
+    """All that is doubtful about this scene on these devices."""
+    tools, warnings = built.scene.description.tools, built.warnings
+    warnings += [f"tool {tool.name!r} has no --device, so it is held still" for tool in tools[len(slots) :]]
+    warnings += [f"the scene has no [[tool]] for {slot.device}, so it feels nothing" for slot in slots[len(tools) :]]
+    for slot in slots[: len(tools)]:
+        warnings += effects.warnings(slot.rig, built.model.rate) if effects else []
+    return list(dict.fromkeys(warnings))

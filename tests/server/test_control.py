@@ -179,9 +179,18 @@ def test_a_joint_follows_targets_and_gains_from_the_socket(server, gains):
 
 
 def test_an_edit_changes_what_the_hand_feels(server):
-    assert felt_stiffness(press(server)) == pytest.approx(150, rel=0.05)
+    press(server)
+    server.until(lambda state: felt_stiffness(state) == pytest.approx(150, rel=0.05))
     server.client.set_material("wall", stiffness=75)
     server.until(lambda state: felt_stiffness(state) == pytest.approx(75, rel=0.05))
+
+
+def test_an_edit_that_asks_too_much_of_the_device_is_answered_with_warnings(server):
+    (warning,) = server.client.request("edit", material={"wall": {"stiffness": 1e5}})["warnings"]
+    assert "N/m" in warning
+    wait_for(lambda: warning in server.output)
+    reply = server.client.request("edit", material={"wall": {"stiffness": 100, "effects": {"viscosity": 500}}})
+    assert ["viscosity" in warning for warning in reply["warnings"]] == [True]
 
 
 def test_a_change_makes_no_step_in_the_force_and_a_reload_starts_it_from_zero(server):
