@@ -1,0 +1,147 @@
+"""The complementarity problem solved directly, by principal pivoting (Júdice and Pires, 1994).
+
+Each pivot guesses which impulses sit on their bounds and factors the matrix of the others. Friction's ball is stood in
+for by a box that is turned to face the friction force, and sized from the normal force; that is repeated until both
+stop changing, when Coulomb's law holds exactly.
+"""
+
+import math
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import ZERO, clamp, column, frame_along, larger, norm, power, unit
+from hapticsim.physics.base.vectors import dot
+from hapticsim.physics.contact.law import within
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.work import Island, Line
+from hapticsim.physics.layout.world import World
+from hapticsim.physics.reference.lines import aim_friction, excess, set_impulse, slip_of, summed
+
+ROUNDS = 12
+PIVOTS = 60
+PATIENCE = 3  # pivots of many lines at once that may bring no gain, before lines are moved one at a time
+SETTLED = 1e-7  # m/s
+FREE, AT_LOW, AT_HIGH = range(3)
+
+
+@kernel
+def _coupling(first: Line, second: Line) -> float:
+    value = power(first.on_a, second.moves_a) * (first.a == second.a) + power(first.on_a, second.moves_b) * (
+        first.a == second.b
+    )
+    return (
+        value
+        + power(first.on_b, second.moves_a) * (first.b == second.a)
+        + power(first.on_b, second.moves_b) * (first.b == second.b)
+    )
+
+
+@kernel
+def _factor(world: World, size: int) -> None:
+    """Cholesky of the free lines, listed in `integers`. A row is skipped up to its first entry that is not zero."""
+    matrix, table = world.dense, world.integers
+    for row in range(size):
+        line, start, at = world.lines[table[row]], 0, row * size
+        while start < row and _coupling(line, world.lines[table[start]]) == 0.0:
+            start += 1
+        table[size + row] = start
+        for other in range(start, row + 1):
+            value = line.diagonal if other == row else _coupling(line, world.lines[table[other]])
+            for inner in range(max(start, table[size + other]), other):
+                value -= matrix[at + inner] * matrix[other * size + inner]
+            pivot = math.sqrt(larger(value, 0.5 * line.softness)) if other == row else 0.0
+            matrix[at + other] = pivot if other == row else value / matrix[other * size + other]
+
+
+@kernel
+def _solve_free(world: World, count: int) -> None:
+    matrix, table, size = world.dense, world.integers, 0
+    for index in range(count):
+        line = world.lines[index]
+        if line.state == FREE:
+            table[size], size = index, size + 1
+        else:
+            set_impulse(world, line, line.low if line.state == AT_LOW else line.high)
+    _factor(world, size)
+    change = size * size  # where the solution is kept
+    for row in range(size):
+        value = -excess(world, world.lines[table[row]])
+        for inner in range(table[size + row], row):
+            value -= matrix[row * size + inner] * matrix[change + inner]
+        matrix[change + row] = value / matrix[row * size + row]
+    for row in range(size - 1, -1, -1):
+        value, line = matrix[change + row] / matrix[row * size + row], world.lines[table[row]]
+        for inner in range(table[size + row], row):
+            matrix[change + inner] -= matrix[row * size + inner] * value
+        set_impulse(world, line, line.impulse + value)
+
+
+@kernel
+def _better_state(world: World, line: Line) -> int:
+    if line.state == FREE:
+        slack = 0.01 * SETTLED / line.diagonal
+        return AT_LOW if line.impulse < line.low - slack else AT_HIGH if line.impulse > line.high + slack else FREE
+    wrong = excess(world, line) * (-1.0 if line.state == AT_LOW else 1.0)
+    return FREE if wrong > 0.01 * SETTLED and line.low < line.high else line.state
+
+
+@kernel
+def _pivot(world: World, count: int) -> None:
+    fewest, patience = count + 1, PATIENCE
+    for index in range(count):
+        line = world.lines[index]
+        wanted = line.impulse - excess(world, line) / line.diagonal
+        line.state = AT_LOW if wanted <= line.low or line.low == line.high else AT_HIGH if wanted >= line.high else FREE
+    for _ in range(PIVOTS + count):
+        _solve_free(world, count)
+        wrong, last = 0, 0
+        for index in range(count):
+            if _better_state(world, world.lines[index]) != world.lines[index].state:
+                wrong, last = wrong + 1, index
+        if wrong == 0:
+            break
+        fewest, patience = (wrong, PATIENCE) if wrong < fewest else (fewest, patience - 1)
+        for index in range(0 if patience >= 0 else last, last + 1):
+            world.lines[index].state = _better_state(world, world.lines[index])
+    for index in range(count):
+        line = world.lines[index]
+        set_impulse(world, line, clamp(line.impulse, line.low, line.high))
+
+
+@kernel
+def _turn_boxes(world: World, island: Island) -> float:
+    """Returns, as a speed, how far friction was from Coulomb's law."""
+    worst, index = 0.0, island.term
+    while index != NONE:
+        term = world.terms[index]
+        corners = world.contacts[term.contact].count
+        for rolling in range(1 + term.rolls):
+            first, rates = term.block + corners + 3 * rolling, ZERO
+            limit, impulse = (
+                slip_of(term, rolling == 1).coefficient * summed(world, term.block, corners).x,
+                summed(world, first, 3),
+            )
+            for number in range(first, first + 3):
+                rates += world.lines[number].direction * excess(world, world.lines[number])
+            wanted = impulse - rates / term.lightness
+            worst = larger(worst, norm(within(wanted, limit) - impulse) * term.lightness)
+            axes = frame_along(unit(wanted))
+            for number in range(first, first + 3):
+                set_impulse(world, world.lines[number], 0.0)
+            aim_friction(world, term, first, axes, rolling == 1)
+            for number in range(3):
+                line = world.lines[first + number]
+                line.low, line.high = -limit, limit
+                if number < 2 and norm(wanted) > limit:  # while it slips, sideways is a damper: the law's own slope
+                    line.softness += term.lightness * (norm(wanted) / (limit + 1e-100) - 1.0)
+                    line.diagonal += term.lightness * (norm(wanted) / (limit + 1e-100) - 1.0)
+                set_impulse(world, line, dot(impulse, column(axes, number)))
+        index = term.next
+    return worst
+
+
+@kernel
+def solve_directly(world: World, island: Island, count: int) -> None:
+    for attempt in range(ROUNDS):
+        if _turn_boxes(world, island) < SETTLED and attempt > 0:
+            return
+        _pivot(world, count)

@@ -1,0 +1,57 @@
+"""Pair by pair, repeatedly: projected Gauss-Seidel."""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import clamp, larger
+from hapticsim.physics.base.vectors import Vec3
+from hapticsim.physics.contact.law import within
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.work import Island
+from hapticsim.physics.layout.world import World
+from hapticsim.physics.reference.lines import excess, set_impulse, slip_of, summed
+
+SWEEPS = 500
+SETTLED = 1e-8  # m/s
+
+
+@kernel
+def _relax(world: World, first: int, count: int) -> float:
+    """Returns the largest change of rate."""
+    change = 0.0
+    for index in range(first, first + count):
+        line = world.lines[index]
+        impulse = clamp(line.impulse - excess(world, line) / line.diagonal, line.low, line.high)
+        change = larger(change, abs(impulse - line.impulse) * line.diagonal)
+        set_impulse(world, line, impulse)
+    return change
+
+
+@kernel
+def _relax_friction(world: World, first: int, limit: float) -> float:
+    """All three take steps of one size, or the force would not oppose the sliding."""
+    a, b, c = world.lines[first], world.lines[first + 1], world.lines[first + 2]
+    diagonal, rates = (
+        larger(a.diagonal, larger(b.diagonal, c.diagonal)),
+        Vec3(excess(world, a), excess(world, b), excess(world, c)),
+    )
+    impulse, change = within(summed(world, first, 3) - rates / diagonal, limit), 0.0
+    for number in range(3):
+        line = world.lines[first + number]
+        change = larger(change, abs(impulse[number] - line.impulse) * diagonal)
+        set_impulse(world, line, impulse[number])
+    return change
+
+
+@kernel
+def solve_iteratively(world: World, island: Island, sweeps: int) -> None:
+    for _ in range(sweeps):
+        change, index = _relax(world, 0, world.terms[island.term].block), island.term
+        while index != NONE:
+            term = world.terms[index]
+            corners = world.contacts[term.contact].count
+            change = larger(change, _relax(world, term.block, corners))
+            for rolling in range(1 + term.rolls):
+                limit = slip_of(term, rolling == 1).coefficient * summed(world, term.block, corners).x
+                change = larger(change, _relax_friction(world, term.block + corners + 3 * rolling, limit))
+            index = term.next
+        if change < SETTLED:
+            return
