@@ -18,6 +18,14 @@ from numba.core.imputils import lower_builtin
 from numba.core.registry import cpu_target
 from numba.core.typing.templates import AbstractTemplate, infer_global
 
+_NEEDLESS = {
+    "WithLifting",
+    "InlineClosureLikes",
+    "NopythonRewrites",
+    "LiteralUnroll",
+    "LiteralPropagationSubPipelinePass",
+}
+
 
 class _Fragment(JITCodeLibrary):  # type: ignore[misc]
     root = ""
@@ -48,6 +56,16 @@ class _Fragment(JITCodeLibrary):  # type: ignore[misc]
         return module
 
 
+class _Pipeline(compiler.CompilerBase):  # type: ignore[misc]
+    """numba's own, less the passes for what kernels do not use: closures, `with` and array expressions."""
+
+    def define_pipelines(self) -> list[Any]:
+        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        pipeline.passes = [(step, text) for step, text in pipeline.passes if step.__name__ not in _NEEDLESS]
+        pipeline.finalize()
+        return [pipeline]
+
+
 @functools.cache
 def compile_fragment(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     context = cpu_target.target_context
@@ -56,7 +74,9 @@ def compile_fragment(function: Callable[..., Any], arguments: tuple[Any, ...]) -
     flags.error_model = "numpy"
     flags.forceinline = getattr(function, "always_inline", False)
     library = _Fragment(context.codegen(), function.__qualname__)
-    result = compiler.compile_extra(context.typing_context, context, function, arguments, None, flags, {}, library)
+    result = compiler.compile_extra(
+        context.typing_context, context, function, arguments, None, flags, {}, library, _Pipeline
+    )
     library.root = result.fndesc.mangled_name
     return result
 

@@ -17,6 +17,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
+from numba.core.runtime import rtsys
 
 from hapticsim._cache import cache_root
 from hapticsim._fragments import register
@@ -121,7 +122,9 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            found = super().load_overload(signature, context)
+            # numba would first import its whole library, which takes half a second and which only compiling needs.
+            rtsys.initialize(context)
+            found = self._load_overload(signature, context)
         except Exception:  # unpickling a damaged file can raise anything
             found = None
             with contextlib.suppress(OSError):

@@ -31,6 +31,7 @@ _SOURCES = {  # slowest to compile first
     layout.REFERENCE: "reference.solve:solve_reference",
     layout.COMMAND: "commands.dispatch:command",
     layout.STEP: "step:step",
+    layout.OVERLAP: "collision.overlap:find_overlap",
     layout.EXPLICIT: "explicit:run_explicit",
 }
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -96,6 +97,11 @@ def prepare(stages: Collection[int]) -> None:
         for stage in wanted:
             if stage not in _loaded:
                 _load(stage)
+
+
+def prepare_cached() -> None:
+    """Load every stage that need not be compiled, so that a later scene does not have to."""
+    prepare([stage for stage in _SOURCES if _is_cached(stage)])
 
 
 def address(stage: int) -> int:

@@ -1,6 +1,7 @@
 """Private, but for `Simulation`. The engine by body and joint names: no clock, socket or hardware."""
 
 from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB, SCRIPTED
+from hapticsim.physics.stages import prepare_cached
 from hapticsim.simulation.building import build_model
 from hapticsim.simulation.controller import Controller, load_controller
 from hapticsim.simulation.couplings import GripDefaults
@@ -24,4 +25,5 @@ __all__ = [
     "Simulation",
     "build_model",
     "load_controller",
+    "prepare_cached",
 ]

@@ -93,6 +93,7 @@ def _add_bodies(tables: Tables, description: Description, linkage: Linkage, shap
             **_mass_fields(description, linkage, index),
             "jointed": index in linkage.jointed,
             "joint": place,
+            "root": linkage.root[index],
             "parent": parent if parent != WORLD and linkage.moves[parent] else NONE,
             "tool": tools.get(linkage.weld[index], NONE),
             "centre": body.centre,

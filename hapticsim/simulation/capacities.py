@@ -6,6 +6,7 @@ import numpy as np
 
 from hapticsim.physics.layout import model as layout
 from hapticsim.physics.layout import world as stages
+from hapticsim.physics.layout.state import MAX_POINTS
 from hapticsim.physics.layout.world import World
 from hapticsim.scene.description import Description, Floats
 from hapticsim.simulation.linkage import Linkage
@@ -18,7 +19,7 @@ CONSTANT = (
 INPUTS = ("grip", "buttons", "applied", "effort", "target", "target_velocity", "gains", "servo")
 SPARE_CONTACTS = 256
 CONTACTS_FOR_EACH_PIECE = 16
-REFERENCE_POINTS = 640  # that one island may have under the reference solvers
+MOST_UNKNOWNS = 3000  # of one island under the direct reference solver
 
 
 def capacities(description: Description, filled: Mapping[str, int], linkage: Linkage, shapes: Shapes) -> dict[str, int]:
@@ -33,6 +34,8 @@ def capacities(description: Description, filled: Mapping[str, int], linkage: Lin
     rows += 12 * tools + 6 * filled["servos"]
     blocks = min(moving * (moving - 1) // 2, 5 * contacts + 6 * rows + moving)
     explicit, reference = description.settings.integrator != "semi-implicit", description.settings.contact != "penalty"
+    lines = reference * (rows + (MAX_POINTS + 6) * contacts)
+    unknowns = min(lines, MOST_UNKNOWNS) * (description.settings.contact == "lcp")
     return {
         **{name: filled[name] for name in CONSTANT},
         "start_inputs": 17 * bodies + 10 * joints + 8 * len(INPUTS),
@@ -56,9 +59,10 @@ def capacities(description: Description, filled: Mapping[str, int], linkage: Lin
         "rows": rows,
         **dict.fromkeys(("blocks", "used", "neighbours"), blocks),
         "bits": moving * -(-moving // 64),
-        "integers": 4 * (bodies + 1) + pairs + 256 + 16 * REFERENCE_POINTS * reference,
+        "integers": 4 * (bodies + 1) + pairs + 256 + 2 * unknowns,
         "saved": 6 * moving * explicit,
-        "dense": reference * (2 * (6 * REFERENCE_POINTS) ** 2 + 64 * 13 * contacts),
+        "dense": unknowns * (unknowns + 1),
+        "lines": lines,
         "mapping": 2 * (bodies + joints + tools),
         "overlap_edges": 8 * shapes.most_corners + 256,
     }
@@ -71,9 +75,12 @@ def input_words(world: World) -> Floats:
 
 def stages_for(description: Description, shapes: Shapes) -> frozenset[int]:
     settings = description.settings
+    soft = any(item.stiffness for item in description.materials) or any(
+        pair.stiffness for pair in description.material_pairs
+    )
     wanted = {
-        stages.SHAPES: (len(description.bodies) > 1 and bool(shapes.kinds - {layout.SPHERE, layout.PLANE}))
-        or any(item.stiffness for item in (*description.materials, *description.material_pairs)),
+        stages.SHAPES: soft or bool(shapes.kinds - {layout.SPHERE, layout.BOX, layout.PLANE}),
+        stages.OVERLAP: bool(shapes.kinds & {layout.BOX, layout.HULL}),
         stages.JOINTS: bool(description.joints),
         stages.TOOLS: bool(description.tools) or any(body.servo for body in description.bodies),
         stages.EXPLICIT: settings.integrator != "semi-implicit",

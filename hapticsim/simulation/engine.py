@@ -189,6 +189,6 @@ class LocalModel:
     def capture(self, engine: Engine) -> None:
         self._run(jobs.CAPTURE, engine.address)
 
-    def step(self, grip: Floats, buttons: NDArray[np.int64]) -> None:
+    def step(self, grip: Floats, buttons: NDArray[Any]) -> None:
         self._grip[:], self._buttons[:] = grip, buttons
         self._run(jobs.STEP_LOCAL, 0)

@@ -79,7 +79,8 @@ def leaves(name: str, array: NDArray[Any]) -> Iterator[tuple[str, NDArray[Any]]]
 
 def read_snapshot(counts: Mapping[str, int], data: NDArray[np.uint8]) -> dict[str, NDArray[Any]]:
     header = np.frombuffer(data, row_type(World, "header"), 1)[0]
-    arrays, at = {}, 0
+    arrays: dict[str, NDArray[Any]] = {}
+    at = 0
     for name in SNAPSHOT:
         table = np.frombuffer(
             data, row_type(World, name), header[name] if name in header.dtype.names else counts[name], at
@@ -95,5 +96,7 @@ def fault_message(description: Description, counts: Mapping[str, int], fault: in
     body = f"body {description.bodies[fault // 16].name!r}"
     if fault % 16 == state.NOT_FINITE:
         return f"the motion of {body} is no longer finite. Check the forces and gains that act on it, then reset."
+    if fault % 16 == state.TOO_LARGE:
+        return f'the island of {body} has too many contacts for contact = "lcp". Use "iterative" or "penalty".'
     table = {state.CONTACTS_FULL: "contact buffer", state.PAIRS_FULL: "list of nearby pairs"}.get(fault % 16, "solver")
     return f"the {table} is full, at {body}. Raise world.max_contacts, which is now {counts['contacts']}."

@@ -69,7 +69,7 @@ class Shapes:
 
     def _shape(self, piece: Piece) -> Columns:
         radius, half_length = piece.radius, piece.length / 2
-        rounded = {"radius": radius, "half_length": half_length}
+        rounded: Columns = {"radius": radius, "half_length": half_length}
         if piece.hull is not None:
             return self._hull(piece.hull)
         if piece.triangles is not None:

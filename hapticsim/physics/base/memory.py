@@ -184,7 +184,7 @@ class Rows(Generic[Item]):
     def _place(self, index: int) -> int:
         if not 0 <= index < self._count:
             raise IndexError(index)
-        return self._at + index * self._item.size
+        return int(self._at + index * self._item.size)
 
     def __getitem__(self, index: int) -> Item:
         item: Item = self._item.read(self._memory, self._place(index))
@@ -238,7 +238,8 @@ def _property(kind: _Kind, offset: int) -> property:
 
 def row_type(struct: type[Struct], table: str) -> "np.dtype[Any]":
     kind: Any = struct._kind.fields[table][0]
-    return np.dtype(kind.item.dtype)
+    dtype: np.dtype[Any] = kind.item.dtype
+    return dtype
 
 
 def aligned_zeros(size: int) -> Bytes:
@@ -247,9 +248,13 @@ def aligned_zeros(size: int) -> Bytes:
     return memory[start : start + size]
 
 
+def bytes_at(address: int, size: int) -> Bytes:
+    return np.frombuffer(memoryview((ctypes.c_uint8 * size).from_address(address)), np.uint8)
+
+
 def numbers_at(address: int, count: int) -> Rows[float]:
     """An array of float64 outside the block."""
-    return Rows(np.frombuffer((ctypes.c_uint8 * (8 * count)).from_address(address), np.uint8), 0, count, _KINDS[float])
+    return Rows(bytes_at(address, 8 * count), 0, count, _KINDS[float])
 
 
 def lanes(vectors: Rows[Vec6]) -> Rows[float]:

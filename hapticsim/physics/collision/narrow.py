@@ -29,10 +29,9 @@ from hapticsim.physics.collision.primitives import (
 from hapticsim.physics.collision.sweep import clear_touch, is_deep, led, look_further
 from hapticsim.physics.contact.events import end_touch
 from hapticsim.physics.contact.pool import drop_unseen, keep, mark_live, normal_of
-from hapticsim.physics.layout.jobs import FIND_ALL, FIND_DEEP
 from hapticsim.physics.layout.model import BOX, NONE, PLANE, SPHERE
 from hapticsim.physics.layout.state import Pair
-from hapticsim.physics.layout.world import SHAPES, World, run
+from hapticsim.physics.layout.world import OVERLAP, SHAPES, World, run
 
 GRAZE = 5e-5  # m: a step this low, such as a seam between flush surfaces, is passed over
 
@@ -92,7 +91,7 @@ def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> flo
     query.graze = smaller(GRAZE + 2.0 * larger(first.sink, second.sink), 0.2 * thickness)
     primitive = (a.kind <= BOX or a.kind == PLANE) and (b.kind <= BOX or b.kind == PLANE)
     if not primitive or pair.mix.stiffness > 0.0:
-        run(world, SHAPES, FIND_ALL, 0)
+        run(world, SHAPES, 0, 0)
         return -touch.depth
     attempt, gap = 0, 0.0
     while attempt != NONE:
@@ -102,7 +101,7 @@ def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> flo
     if touch.count == 0 or touch.passes or touch.depth < -query.margin:
         return gap
     if a.kind != SPHERE and b.kind != SPHERE and is_deep(touch.depth, thickness):
-        run(world, SHAPES, FIND_DEEP, 0)
+        run(world, OVERLAP, 0, 0)
     index = keep(world, touch, False)
     if index != NONE and touch.feature != NONE and dot(query.lead, query.lead) == 0.0:
         remember_boxes(world.contacts[index], world.placed[piece_a], world.placed[piece_b], touch.feature)

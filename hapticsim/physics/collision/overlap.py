@@ -156,3 +156,12 @@ def touch_exactly(world: World, x: Solid, y: Solid) -> None:
     field = inverse(moments) @ (CENTRE * volume)
     touch.feature, touch.exact = NONE, moments.x.x > 0.0 and 0.0 < field.x < HUGE
     touch.field = field if touch.exact else touch.field
+
+
+def find_overlap(world: World, _first: int, _second: int) -> int:
+    """The stage: `touch_exactly` for the queried pieces, which `world.touch` has been found for."""
+    query, a, b = world.query, world.solids[2], world.solids[3]
+    a.pose, a.piece = world.placed[query.piece_a], world.pieces[query.piece_a]
+    b.pose, b.piece = world.placed[query.piece_b], world.pieces[query.piece_b]
+    touch_exactly(world, b if world.touch.flipped else a, a if world.touch.flipped else b)
+    return 0

@@ -1,21 +1,19 @@
-"""The stage for all but hard spheres, boxes and planes: other shapes, soft materials and deep overlaps."""
+"""The stage for all but hard spheres, boxes and planes: other shapes and soft materials."""
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import smaller
 from hapticsim.physics.collision.clusters import copy_touch
 from hapticsim.physics.collision.convex import touch_plane
 from hapticsim.physics.collision.meshes import touch_mesh
-from hapticsim.physics.collision.overlap import touch_exactly
 from hapticsim.physics.collision.polygons import CENTRE
 from hapticsim.physics.collision.solids import load_solid
 from hapticsim.physics.collision.sweep import clear_touch, is_deep
 from hapticsim.physics.collision.swept import touch_swept
 from hapticsim.physics.collision.tubes import on_wall, touch_tube, touch_tubes
 from hapticsim.physics.contact.pool import keep
-from hapticsim.physics.layout.jobs import FIND_DEEP
 from hapticsim.physics.layout.model import BOX, HULL, MESH, PLANE, TUBE
 from hapticsim.physics.layout.work import Solid
-from hapticsim.physics.layout.world import World
+from hapticsim.physics.layout.world import OVERLAP, World, run
 
 GIVE = 0.9  # of the thinner piece's half width: a soft contact turns hard at this depth, so nothing sinks through
 
@@ -32,7 +30,7 @@ def _keep_touch(world: World, x: Solid, y: Solid) -> None:
         touch.field += CENTRE * (GIVE * thickness)
     polyhedra = x.piece.kind in (BOX, HULL) and y.piece.kind in (BOX, HULL, PLANE)
     if polyhedra and (touch.depth > 0.0 if soft else is_deep(touch.depth, thickness)):
-        touch_exactly(world, x, y)
+        run(world, OVERLAP, 0, 0)
     keep(world, touch, soft)
 
 
@@ -66,17 +64,12 @@ def _collide(world: World, x: Solid, y: Solid, flipped: bool) -> float:
     return depth
 
 
-def collide_shapes(world: World, job: int, _: int) -> int:
-    """Keep the queried pieces' contacts or, for FIND_DEEP, only replace `world.touch` by an exact one."""
+def collide_shapes(world: World, _first: int, _second: int) -> int:
+    """Keep the queried pieces' contacts, and leave in `world.touch` a depth that they do not exceed."""
     query, a, b = world.query, world.solids[0], world.solids[1]
     load_solid(world, a, query.piece_a, query.hint_a)
     load_solid(world, b, query.piece_b, query.hint_b)
     flipped = a.piece.kind > b.piece.kind or (a.piece.kind == b.piece.kind == TUBE and a.piece.radius > b.piece.radius)
-    flipped = world.touch.flipped if job == FIND_DEEP else flipped
-    x, y = (b, a) if flipped else (a, b)
-    if job == FIND_DEEP:
-        touch_exactly(world, x, y)
-    else:
-        world.touch.depth = _collide(world, x, y, flipped)
-        query.hint_a, query.hint_b = a.hint, b.hint
+    world.touch.depth = _collide(world, b if flipped else a, a if flipped else b, flipped)
+    query.hint_a, query.hint_b = a.hint, b.hint
     return 0

@@ -38,7 +38,7 @@ def untie(world: World, index: int) -> None:
     """Hold a tool where it is, to be tied to its grip afresh in the next tick."""
     tool, state = world.tools[index], world.tool_states[index]
     motion = world.motions[tool.body]
-    state.attached, state.held, state.presence, state.glide = False, NONE, 0.0, 0.0
+    state.attached, state.clutched, state.held, state.presence, state.glide = False, False, NONE, 0.0, 0.0
     state.position, state.orientation = frame_position(world.bodies[tool.body], motion), motion.orientation
     state.compliance, state.viscosity = scaled(IDENTITY, 1.0 / tool.stiffness), NOTHING
     world.hand_wrench[index] = spatial(STILL)
@@ -65,7 +65,7 @@ def reset(world: World) -> None:
         body, motion, leaf = world.bodies[index], world.motions[index], world.branches[index]
         place(world, index, body.start_position, body.start_orientation)
         motion.twist, motion.awake, motion.still, motion.ring = body.start_twist, body.moves, 0, index
-        motion.moved, motion.sink, motion.calm, motion.surplus, motion.peak = 0.0, 0.0, 0.0, 0.0, 0.0
+        motion.moved, motion.sink, motion.calm, motion.surplus = 0.0, 0.0, 0.0, 0.0
         leaf.low, leaf.high, leaf.height = ONES * HUGE, ONES * -HUGE, -1
         world.branches[count + index].parent = count + index + 1
     for index in range(len(world.joints)):
@@ -74,8 +74,8 @@ def reset(world: World) -> None:
     _follow_mimics(world, NONE)
     settle(world)
     for index in range(len(world.tools)):
-        state = world.tool_states[index]
-        state.clutch_offset, state.clutch_turn = ZERO, world.tools[index].home_orientation
+        tool = world.tool_states[index]
+        tool.clutch_offset, tool.clutch_turn = ZERO, world.tools[index].home_orientation
         untie(world, index)
     publish_all(world)
 

@@ -17,7 +17,7 @@ from hapticsim.physics.base.algebra import (
     velocity_at,
 )
 from hapticsim.physics.base.vectors import Vec3, Vec6, dot
-from hapticsim.physics.collision.polygons import CENTRE, deepest, spread
+from hapticsim.physics.collision.polygons import CENTRE, deepest, flat
 from hapticsim.physics.contact.patch import pressed_moments, pressed_points
 from hapticsim.physics.contact.pool import normal_of
 from hapticsim.physics.layout.model import Mix
@@ -34,6 +34,7 @@ SHEAR = 0.25  # friction's stiffness over the normal one
 PUSH_OUT = 0.05  # m/s: the fastest that an overlap is undone
 EASING = 0.2  # the share of a small overlap that is undone in a tick
 LEVEL = 1e-7  # m
+SAME_FACE = 1e-4  # m: a centre of pressure that is further from touching belonged to another face
 SLIDING = 1e-3  # m/s: surfaces that meet faster than this start with dynamic friction
 TILTS = Vec3(0.0, 1.0, 1.0)
 
@@ -105,28 +106,27 @@ def _soft_lag(mix: Mix, mass: float) -> float:
 
 @inlined
 def _find_centre(term: Term, contact: Contact) -> None:
-    """Evaluate the normal force at the start of the tick; friction acts where that presses."""
-    field = term.wanted - term.rate
-    pressed = pressed_points(contact, field)
-    moments, term.radius, term.pressed = contact.moments if pressed else NOTHING, contact.spin_radius, pressed > 0
-    if 0 < pressed < contact.count:
-        moments, area = pressed_moments(contact, field)
-        term.radius = spread(area) if area.x.x > 0.0 else 0.0
-    term.hessian = scaled(moments, term.gain)
-    term.impulse = term.hessian @ field
-    if contact.load > 0.0 and term.impulse.x > 1e-200:
-        term.centre = term.impulse / term.impulse.x
+    """Evaluate the normal force at the start of the tick; friction acts where the last tick's pressed.
+
+    This tick's pressure would not do: before the solve it is mostly the stiffness times an error.
+    """
+    press(term, contact, term.rate)
+    term.centre, term.radius = flat(contact.pressure @ term.frame), contact.pressure_radius
+    if contact.count == 1:
+        term.centre, term.radius = CENTRE, 0.0
+        return
+    if contact.load > 0.0 and -SAME_FACE < term.depth - dot(contact.field, term.centre) < SAME_FACE + larger(
+        term.depth, 0.0
+    ):
         return
     # With no load to go by, it is the middle of the points that are as good as level with the deepest.
+    field = term.wanted - term.rate
     highest, level = deepest(contact.points, contact.count, field), LEVEL / term.lag
     summed, near = ZERO, 0
     for index in range(contact.count):
         weight = larger(dot(field, contact.points[index]) - highest + level + larger(highest, 0.0), 0.0)
         summed, near = summed + contact.points[index] * weight, near + (weight > 0.0)
-    term.centre, term.radius = (
-        summed / summed.x,
-        contact.spin_radius if near == contact.count else term.radius * term.pressed,
-    )
+    term.centre, term.radius = summed / summed.x, contact.spin_radius if near == contact.count else 0.0
     if contact.fresh and near == contact.count and abs(highest) < level:
         # Surfaces that start flush count as pressed, or a tower would need an iteration for each storey.
         term.hessian, term.pressed = scaled(contact.moments, term.gain), True
@@ -170,8 +170,10 @@ def start_term(world: World, term: Term, index: int) -> None:
     term.a, term.b, term.contact, term.frame = a, b, index, contact.frame
     term.lightness, term.gyration = larger(first.lightness, second.lightness), smaller(first.gyration, second.gyration)
     shear = SHEAR * _start_normal(world, term, contact, mix) * dt * dt
-    # Across a gap, friction acts at the surface of the pushed body: a ball's lever is its radius.
-    origin = contact.origin + contact.frame.z * larger(-deepest(contact.points, contact.count, contact.field), 0.0)
+    origin = contact.origin
+    # Across a gap, friction acts at the surface of the smaller piece: a ball's lever is its radius.
+    if (world.pieces[contact.piece_a].bound < world.pieces[contact.piece_b].bound) != contact.flipped:
+        origin += contact.frame.z * larger(dot(contact.lead, normal_of(contact)) - term.depth, 0.0)
     term.arm_a = origin - world.motions[a].pose.pos - (ZERO if contact.flipped else contact.lead)
     term.arm_b = origin - world.motions[b].pose.pos - (contact.lead if contact.flipped else ZERO)
     term.centre, term.radius = CENTRE, 1.0

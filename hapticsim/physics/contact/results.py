@@ -3,9 +3,10 @@
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import HUGE, ZERO, larger, norm, smaller
 from hapticsim.physics.base.vectors import Vec3, cross, dot
-from hapticsim.physics.collision.polygons import deepest
+from hapticsim.physics.collision.polygons import deepest, spread
 from hapticsim.physics.contact.events import emit, end_impact, end_touch
 from hapticsim.physics.contact.law import contact_rates, contact_wrench, within
+from hapticsim.physics.contact.patch import pressed_moments, pressed_points
 from hapticsim.physics.contact.pool import normal_of
 from hapticsim.physics.layout.state import Contact
 from hapticsim.physics.layout.work import Term
@@ -46,6 +47,16 @@ def add_impact(world: World, term: Term) -> None:
 
 
 @kernel
+def _remember_pressure(term: Term, contact: Contact) -> None:
+    field = term.wanted - term.rate
+    centre = term.impulse / term.impulse.x if term.impulse.x > 1e-200 else term.centre
+    contact.pressure, contact.pressure_radius = term.frame.x * centre.y + term.frame.y * centre.z, contact.spin_radius
+    if pressed_points(contact, field) < contact.count:
+        area = pressed_moments(contact, field)[1]
+        contact.pressure_radius = spread(area) if area.x.x > 0.0 else 0.0
+
+
+@kernel
 def _remember(world: World, term: Term, contact: Contact) -> None:
     dt = world.dt
     contact.fresh, contact.force, contact.torque = False, ZERO, ZERO
@@ -59,6 +70,7 @@ def _remember(world: World, term: Term, contact: Contact) -> None:
     contact.held = term.frame.x * held.x + term.frame.y * held.y
     contact.held_turn = term.frame @ Vec3(rolled.z, -rolled.y, held.z)
     contact.load, contact.slipping = term.linear.x / dt, dot(raw, raw) > slip.limit * slip.limit
+    _remember_pressure(term, contact)
     depth = larger(deepest(contact.points, contact.count, term.wanted * term.lag - term.rate * dt), 0.0)
     if contact.soft:
         contact.elastic = depth
@@ -92,7 +104,7 @@ def _report_pair(world: World, first: int, end: int, threshold: float) -> None:
     if pair.impact_speed == 0.0:
         term = world.terms[strongest]
         contact = world.contacts[term.contact]
-        pair.point = contact.origin + term.frame.x * term.centre.y + term.frame.y * term.centre.z
+        pair.point = contact.origin + contact.pressure
         pair.normal = normal_of(contact)
     if approach > threshold:
         pair.impact_speed = larger(pair.impact_speed, approach)

@@ -84,7 +84,7 @@ def _touched_materials(world: World, index: int) -> tuple[Mat3, Mat3]:
     compliance, viscosity = scaled(IDENTITY, own), NOTHING
     for number in range(3):
         axis = column(axes, number)
-        share = 1.0 / (weights[number] + (0.01 * weights.x if number else 0.0) + 1e-300)
+        share = 1.0 / (weights[number] + (1e-4 * weights.x if number else 0.0) + 1e-300)
         compliance = added(compliance, outer(axis * (extra[number] * share), axis))
         viscosity = added(viscosity, outer(axis * (damping[number] * share), axis))
     return compliance, viscosity

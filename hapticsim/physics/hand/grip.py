@@ -46,11 +46,12 @@ def follow_grip(world: World, index: int) -> None:
             state.glide_turn = rotation_of(compose(state.orientation, conjugate(compose(turn, state.clutch_turn))))
     world.grip_twists[index] = STILL
     if attached:
+        state.glide = 0.0 if buttons & CLUTCH else state.glide  # the clutch takes up what is left of it
         glide, duration = state.glide, SCRIPTED_GLIDE_TIME if buttons & SCRIPTED else GLIDE_TIME
         share, pace = glide * glide * (3.0 - 2.0 * glide), -6.0 * glide * (1.0 - glide) / duration
         position += state.glide_offset * share
         turn = compose(turn_by(state.glide_turn * share), turn)
-        if buttons & CLUTCH:
+        if buttons & CLUTCH or state.clutched:  # the move in the tick of its release is taken up too
             state.clutch_offset += state.position - position
             state.clutch_turn = normalised(compose(conjugate(turn), state.orientation))
         else:
@@ -58,6 +59,7 @@ def follow_grip(world: World, index: int) -> None:
             state.glide = larger(glide - world.dt / duration, 0.0)
             twist = Vec6(vector(grip.twist.linear) * tool.scale, vector(grip.twist.angular) * int(tool.turns))
             world.grip_twists[index] = twist + Vec6(state.glide_offset, state.glide_turn) * pace
+    state.clutched = attached and buttons & CLUTCH != 0
     world.grip_world[index] = Placement(plain(state.position), state.orientation)
     if not buttons & GRAB:
         state.held = NONE

@@ -50,10 +50,10 @@ def find_reactions(world: World) -> None:
         if index < world.tree_joints:
             own_rows = work.end_row if world.nodes[joint.child].active else own_rows
         elif world.nodes[joint.child].active or world.nodes[joint.parent].active:
-            body, sign = (joint.child, 1.0) if world.nodes[joint.child].active else (joint.parent, -1.0)
-            wrench = wrench_on(world, work.first_row, work.end_row - work.first_row, body) * sign
+            on, sign = (joint.child, 1.0) if world.nodes[joint.child].active else (joint.parent, -1.0)
+            wrench = wrench_on(world, work.first_row, work.end_row - work.first_row, on) * sign
             state = world.joint_states[index]
-            state.reaction = wrench_from(wrench, world.motions[body].pose.pos - state.anchor)
+            state.reaction = wrench_from(wrench, world.motions[on].pose.pos - state.anchor)
     _subtract_rows(world, own_rows, world.row_count)
     for index in range(world.tree_joints - 1, -1, -1):
         joint, state = world.joints[index], world.joint_states[index]

@@ -3,6 +3,7 @@
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import STILL, Quat
 from hapticsim.physics.bodies import momentum
+from hapticsim.physics.joints.energy import expect_energy, remove_surplus
 from hapticsim.physics.joints.kinematics import bias_acceleration, measure_loop, moved_position, place_link
 from hapticsim.physics.joints.laws import add_laws, remember_friction
 from hapticsim.physics.joints.reactions import find_reactions
@@ -76,8 +77,11 @@ def run_joints(world: World, job: int, flag: int) -> int:
     elif job == FIND_REACTIONS:
         if flag or _may_sleep(world):
             find_reactions(world)
+        expect_energy(world)
     else:
         if job != PLACE_LINKS:
             _advance(world)
         _place(world, job == PLACE_LINKS and flag != 0)
+        if job != PLACE_LINKS:
+            remove_surplus(world)
     return 0

@@ -1,6 +1,5 @@
 """What a stage can be asked to do. They are named here so that no stage imports, or recompiles with, another."""
 
-FIND_ALL, FIND_DEEP = range(2)  # SHAPES
 FIND_VELOCITIES, COMMIT = range(2)  # SOLVE
 PLACE_LINKS, PREPARE_JOINTS, FIND_REACTIONS, ADVANCE_JOINTS = range(4)  # JOINTS
 FOLLOW_GRIPS, COUPLE, FEEL, CAPTURE, STEP_LOCAL = range(5)  # TOOLS

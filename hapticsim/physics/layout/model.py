@@ -29,6 +29,7 @@ class Body(Struct):
     pieces: int
     joint: int  # to its parent, or NONE
     parent: int  # a body that moves, or NONE
+    root: int  # the first body of its tree that moves
     tool: int  # which tool it is or is welded to, or NONE
     inertia: Mat3  # in its own axes
     inverse_inertia: Mat3

@@ -8,7 +8,7 @@ from hapticsim.physics.base.vectors import Vec3, Vec6
 from hapticsim.physics.layout.model import Mix
 
 MAX_POINTS = 12
-NOT_FINITE, CONTACTS_FULL, PAIRS_FULL, SOLVER_FULL = range(1, 5)
+NOT_FINITE, CONTACTS_FULL, PAIRS_FULL, SOLVER_FULL, TOO_LARGE = range(1, 6)
 
 
 class Header(Struct):
@@ -35,7 +35,6 @@ class Motion(Struct):
     calm: float  # m/s when it became slow
     ring: int  # the next body of its sleeping island
     surplus: float  # J that stepping has added to the tree whose root it is
-    peak: float  # J: that tree's highest kinetic energy of late
 
 
 class Branch(Struct):
@@ -94,11 +93,13 @@ class Contact(Struct):
     clipped_rotation: Mat3  # the boxes' relative pose when they were clipped
     clipped_position: Vec3
     centre: Vec3  # of the polygon, in the coordinates in which it was clipped
+    pressure: Vec3  # from `origin` to the last centre of pressure
     held: Vec3  # N: the friction springs' force on the pair's first body
     held_turn: Vec3  # N: the same for spin and rolling, as torque over radius
     force: Vec3  # on the pair's first body
     torque: Vec3  # about `origin`
     load: float  # N along the normal
+    pressure_radius: float  # m: the lever of spin friction under the last load
     elastic: float  # m: the depth that pushes; any more is eased out
     density: float  # 1/m²: the area integral's share of the stiffness
     spin_radius: float  # m, with the whole patch loaded
@@ -117,6 +118,7 @@ class JointState(Struct):
 
 class ToolState(Struct):
     attached: bool
+    clutched: bool
     held: int
     glide: float  # from 1, when tied to the grip, to 0
     presence: float  # the share of the force that the hand gets; it fades under the clutch

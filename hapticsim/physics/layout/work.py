@@ -11,6 +11,15 @@ MAX_OUTLINE = 160
 MAX_PLANES = 8
 
 
+class Tally(Struct):
+    """Sums over a tree, kept at its root."""
+
+    energy: float
+    mass: float
+    factor: float
+    momentum: Vec3
+
+
 class Node(Struct):
     """A body in the solve. Forces appear as impulses over the tick."""
 
@@ -31,6 +40,7 @@ class Node(Struct):
     residual: Vec6
     drift: Vec6  # the twist that moves it in this tick, before any bounce
     diagonal: Annotated[Rows[Vec6], 6]
+    tally: Tally
 
 
 class JointWork(Struct):
@@ -116,6 +126,25 @@ class Row(Struct):
     curvature: float
     bodies: Annotated[Rows[int], 4]
     jacobians: Annotated[Rows[Vec6], 4]
+
+
+class Line(Struct):
+    """One unknown impulse of the reference solvers, which wants rate + softness × impulse = target."""
+
+    a: int
+    b: int
+    state: int
+    target: float
+    softness: float
+    diagonal: float
+    low: float
+    high: float
+    impulse: float
+    direction: Vec3  # in its patch: a corner, or an axis of friction
+    on_a: Vec6
+    on_b: Vec6
+    moves_a: Vec6
+    moves_b: Vec6
 
 
 class Island(Struct):

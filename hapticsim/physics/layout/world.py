@@ -1,16 +1,14 @@
 """The root of the block, and the calls between separately compiled stages."""
 
-import ctypes
 from collections.abc import Callable
 from typing import Annotated, NamedTuple
 
-import numpy as np
 from llvmlite import ir
 from numba.core import types
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import Pose, Quat
-from hapticsim.physics.base.memory import Rows, Struct
+from hapticsim.physics.base.memory import Rows, Struct, bytes_at
 from hapticsim.physics.base.vectors import Vec3, Vec6, native
 from hapticsim.physics.layout.model import (
     Body,
@@ -35,6 +33,7 @@ from hapticsim.physics.layout.work import (
     Edge,
     Island,
     JointWork,
+    Line,
     Local,
     Node,
     Outline,
@@ -45,8 +44,8 @@ from hapticsim.physics.layout.work import (
     Touch,
 )
 
-STEP, COLLIDE, SHAPES, SOLVE, JOINTS, TOOLS, EXPLICIT, REFERENCE, COMMAND = range(9)
-STAGES = 9
+STEP, COLLIDE, SHAPES, SOLVE, JOINTS, TOOLS, EXPLICIT, REFERENCE, COMMAND, OVERLAP = range(10)
+STAGES = 10
 ATTACHED, CLUTCH, GRAB = 1, 2, 4
 SCRIPTED = 8  # no hand is on the grip, so the force need not fade in
 TOUCH, IMPACT, RELEASE = range(3)
@@ -208,7 +207,8 @@ class World(Struct):
     tool_rows: Rows[int]  # where each coupling starts in `rows`
     grip_twists: Rows[Vec6]
     saved: Rows[Vec6]  # for the explicit integrators
-    dense: Rows[float]  # for the reference solvers
+    lines: Rows[Line]  # for the reference solvers
+    dense: Rows[float]
     mapping: Rows[float]  # for adopting the state of another world
     overlap_edges: Rows[Edge]
     query: Query
@@ -232,7 +232,7 @@ def _call(address: int, world: World, first: int, second: int) -> int:
 
 def world_at(address: int) -> World:
     def block(size: int) -> World:
-        return World(np.frombuffer((ctypes.c_uint8 * size).from_address(address), np.uint8))
+        return World(bytes_at(address, size))
 
     return block(block(World._kind.size).size)
 

@@ -1,0 +1,270 @@
+"""The cases that a hand notices, with default settings, over a range of sizes, masses and headings."""
+
+import numpy as np
+import pytest
+
+from physics.scenes import (
+    FLOOR,
+    G,
+    ball,
+    body,
+    box,
+    corners,
+    energy,
+    force_on,
+    friction,
+    jenga,
+    momenta,
+    rod,
+    simulate,
+    slope_gravity,
+    terrain,
+    tower,
+    turned,
+    turned_hull,
+    write_obj,
+)
+
+SLAB = box("floor", [0, 0, -0.05], [20, 20, 0.1], fixed=True)
+BLOCKS = [(0.05, 0.1, 0.0), (0.02, 0.01, 0.7), (0.2, 5.0, 2.4)]  # size, mass, heading
+norm = np.linalg.norm
+
+
+def follow(sim, read, ticks, every=1):
+    values = []
+    for _ in range(ticks // every):
+        sim.step(every)
+        values.append(read())
+    return np.array(values)
+
+
+@pytest.mark.parametrize(
+    ("count", "size", "mass"), [(15, 0.05, 0.1), (30, 0.05, 0.1), (30, 0.03, 0.02), (30, 0.1, 1.0)]
+)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_tower_stands(count, size, mass, seed):
+    sim = simulate(FLOOR, *tower(count, seed, size, mass))
+    top = sim.body(f"b{count - 1}")
+    assert norm(top.position - follow(sim, lambda: top.position, 10_000, 50), axis=1).max() < 1e-3
+
+
+def test_jenga_stands_and_a_middle_block_pushes_out():
+    sim = simulate(FLOOR, *jenga(), material={"density": 600})
+    blocks = sim.bodies[1:]
+    start = np.array([block.position for block in blocks])
+    sim.step(10_000)
+    assert force_on(sim, "floor") == pytest.approx([0, 0, -8.939], abs=1e-3)
+    assert norm([block.position for block in blocks] - start, axis=1).max() < 1e-4
+    middle = sim.body("j6_1")
+    while middle.position[0] < 0.08 and sim.time < 20:
+        middle.applied_force = [np.clip(60 * (0.08 - middle.velocity[0]), 0, 8), 0, 0]
+        sim.step()
+    middle.applied_force = [0, 0, 0]
+    sim.step(2000)
+    moved = norm([block.position for block in blocks] - start, axis=1)
+    assert middle.position[0] > 0.08
+    assert np.delete(moved, blocks.index(middle)).max() < 2e-3
+
+
+@pytest.mark.parametrize(("size", "mass", "heading"), BLOCKS)
+@pytest.mark.parametrize("floor", [FLOOR, SLAB])
+def test_a_box_on_a_gentle_slope_does_not_creep(size, mass, heading, floor):
+    cube = box("a", [0, 0, size / 2], size, mass=mass, orientation=turned(0, 0, 0.3))
+    sim = simulate(floor, cube, gravity=slope_gravity(15, heading), material=friction(0.5))
+    start = sim.body("a").position
+    sim.step(10_000)
+    assert norm((sim.body("a").position - start)[:2]) < 1e-6
+
+
+@pytest.mark.parametrize(("size", "mass", "heading"), BLOCKS)
+@pytest.mark.parametrize("floor", [FLOOR, SLAB])
+def test_a_box_on_a_steep_slope_slides_by_coulombs_law(size, mass, heading, floor):
+    sim = simulate(
+        floor, box("a", [0, 0, size / 2], size, mass=mass), gravity=slope_gravity(30, heading), material=friction(0.5)
+    )
+    sim.step(1000)
+    assert sim.body("a").velocity == pytest.approx(0.657 * np.array([np.cos(heading), np.sin(heading), 0]), abs=0.005)
+
+
+@pytest.mark.parametrize(("size", "mass", "heading"), BLOCKS)
+def test_a_rising_pull_breaks_away_at_static_friction_and_slides_at_dynamic(size, mass, heading):
+    sim = simulate(FLOOR, box("a", [0, 0, size / 2], size, mass=mass), material=friction(0.6, 0.3))
+    cube, direction, pull = sim.body("a"), np.array([np.cos(heading), np.sin(heading), 0]), 0.0
+    while norm(cube.velocity) < 5e-3 and pull < 1:
+        pull += 2e-4
+        cube.applied_force = pull * mass * G * direction
+        sim.step()
+    assert pull == pytest.approx(0.6, rel=0.01)
+    before = cube.velocity
+    sim.step(200)
+    assert pull - norm(cube.velocity - before) / 0.2 / G == pytest.approx(0.3, rel=0.01)
+
+
+@pytest.mark.parametrize(("size", "mass", "heading"), BLOCKS)
+@pytest.mark.parametrize("floor", [FLOOR, SLAB])
+def test_a_spinning_plate_feels_the_torque_of_even_pressure(size, mass, heading, floor):
+    plate = box("a", [0, 0, size / 20], [size, size, size / 10], mass=mass, orientation=turned(0, 0, heading))
+    sim = simulate(floor, plate | {"angular_velocity": [0, 0, 2 / size]}, material=friction(0.5))
+    spins = follow(sim, lambda: sim.body("a").angular_velocity[2], 100, 50)
+    assert (spins[0] - spins[1]) / 0.05 * mass * size**2 / 6 == pytest.approx(0.3826 * 0.5 * mass * G * size, rel=0.01)
+
+
+@pytest.mark.parametrize(("size", "mass", "heading"), BLOCKS)
+@pytest.mark.parametrize(("kind", "share"), [("sphere", 5 / 7), ("cylinder", 2 / 3), ("tube", 1 / (1 + 1.64 / 2))])
+@pytest.mark.parametrize("ground", ["plane", "box", "mesh"])
+def test_a_sliding_round_body_rolls_on(size, mass, heading, kind, share, ground, tmp_path):
+    radius, direction = size / 2, np.array([np.cos(heading), np.sin(heading), 0])
+    shape = {"sphere": {"radius": radius}, "cylinder": {"radius": radius, "length": size}}.get(
+        kind, {"inner_radius": 0.8 * radius, "outer_radius": radius, "length": size}
+    )
+    floor = terrain(tmp_path / "flat.obj", 40, 4) if ground == "mesh" else {"plane": FLOOR, "box": SLAB}[ground]
+    roller = body("a", [0, 0, radius], {"type": kind, **shape}, mass=mass, orientation=turned(*(direction * np.pi / 2)))
+    sim = simulate(floor, roller | {"velocity": direction}, folder=tmp_path)
+    sim.step(400)
+    velocities = follow(sim, lambda: sim.body("a").velocity, 600)
+    assert np.abs(velocities - share * direction).max() < 0.002
+
+
+@pytest.mark.parametrize(
+    ("light", "heavy", "size"), [(0.1, 100, 0.05), (0.1, 100, 0.1), (0.01, 10, 0.05), (1, 1000, 0.1)]
+)
+def test_a_heavy_cube_rests_on_a_light_one(light, heavy, size):
+    sim = simulate(
+        FLOOR, box("a", [0, 0, 0.025], mass=light), box("b", [0.002, 0.001, 0.05 + size / 2], size, mass=heavy)
+    )
+    start = sim.body("b").position
+    sim.step(2000)
+    places = follow(sim, lambda: sim.body("b").position, 500)
+    assert norm(places - start, axis=1).max() < 1e-3
+    assert np.ptp(places, axis=0).max() < 1e-6
+
+
+@pytest.mark.parametrize("size", [0.01, 0.05])
+def test_a_light_box_pressed_hard_barely_sinks(size):
+    sim = simulate(FLOOR, box("a", [0, 0, size / 2], size, mass=0.01))
+    sim.body("a").applied_force = [0, 0, -20]
+    assert size / 2 - follow(sim, lambda: sim.body("a").position[2], 300).min() < 2e-4
+
+
+@pytest.mark.parametrize("restitution", [0, 0.5, 0.9])
+@pytest.mark.parametrize("height", [0.005, 0.0231, 0.1, 0.777, 5])
+@pytest.mark.parametrize(("radius", "mass"), [(0.005, 0.002), (0.1, 4.0)])
+def test_a_ball_rebounds_by_its_restitution(restitution, height, radius, mass):
+    sim = simulate(FLOOR, ball("a", [0, 0, radius + height], radius, mass=mass), material={"restitution": restitution})
+    fall = int(1000 * np.sqrt(2 * height / G))
+    sim.step(fall - 5)
+    motion = follow(sim, lambda: (sim.body("a").position[2] - radius, sim.body("a").velocity[2]), fall + 10)
+    assert motion[:, 1].max() / np.sqrt(2 * G * height) == pytest.approx(restitution, abs=0.03)
+    assert np.sqrt(max(motion[7:, 0].max(), 0) / height) == pytest.approx(restitution, abs=0.03)
+
+
+@pytest.mark.parametrize("size", [[0.1, 0.05, 0.02], [0.3, 0.01, 0.004]])
+@pytest.mark.parametrize("spin", [[0.1, 10, 0.1], [40, 30, -20], [300, 500, 100]])
+def test_a_free_body_keeps_its_angular_momentum_and_energy(size, spin):
+    sim = simulate(box("a", [0, 0, 0], size, angular_velocity=spin), gravity=[0, 0, 0])
+    momentum, start = momenta(sim.bodies)[1], energy(sim.bodies, (0, 0, 0))
+    sim.step(10_000)
+    assert norm(momenta(sim.bodies)[1] - momentum) < 1e-6 * norm(momentum)
+    assert energy(sim.bodies, (0, 0, 0)) == pytest.approx(start, rel=1e-6)
+
+
+@pytest.mark.parametrize("restitution", [0, 0.6, 1])
+@pytest.mark.parametrize("seed", range(4))
+def test_a_tumbling_box_never_gains_energy(restitution, seed):
+    rng = np.random.default_rng(seed)
+    thrown = box("a", [0, 0, 0.2], rng.uniform(0.02, 0.1, 3), angular_velocity=rng.normal(0, 15, 3))
+    sim = simulate(FLOOR, thrown | {"orientation": turned(*rng.normal(size=3))}, material={"restitution": restitution})
+    energies = follow(sim, lambda: energy(sim.bodies[1:]), 2000, 4)
+    assert (energies - np.minimum.accumulate(energies)).max() < 2e-3 * energies[0]
+
+
+@pytest.mark.parametrize("shape", ["sphere", "box", "capsule", "cylinder"])
+@pytest.mark.parametrize("wall", ["box", "hull", "mesh"])
+def test_nothing_small_and_fast_passes_through_a_thin_plate(shape, wall, tmp_path):
+    plate = body("floor", [0, 0, 0], turned_hull([0.4, 0.4, 0.001]), fixed=True)
+    if wall != "hull":
+        plate = (
+            terrain(tmp_path / "sheet.obj", 8, 0.4)
+            if wall == "mesh"
+            else box("floor", [0, 0, 0], [0.4, 0.4, 0.001], fixed=True)
+        )
+    rng = np.random.default_rng(1)
+    small = {"sphere": ball("a", [0, 0, 0], 0.001), "box": box("a", [0, 0, 0], 0.002)}.get(shape) or rod(
+        shape, "a", [0, 0, 0], 0.001, 0.003
+    )
+    sim = simulate(plate, small, folder=tmp_path, material={"restitution": 0.5}, gravity=[0, 0, 0])
+    for _ in range(60):
+        shot, direction = sim.body("a"), np.array([*rng.uniform(-1, 1, 2), -1])
+        target = np.array([*np.clip(rng.uniform(-0.3, 0.3, 2), -0.195, 0.195), 0])
+        shot.position, shot.orientation = target - direction * rng.uniform(0.01, 0.04), turned(*rng.normal(size=3))
+        shot.velocity, shot.angular_velocity = direction / norm(direction) * rng.choice([10, 30]), [0, 0, 0]
+        places = follow(sim, lambda shot=shot: shot.position, 12)
+        crossed = np.flatnonzero(places[:, 2] < 0)
+        assert crossed.size == 0 or np.abs(places[crossed[0], :2]).max() > 0.2
+
+
+SLIDERS = {
+    "box": box("a", [0, 0, 0.02], 0.04, orientation=turned(0, 0, 0.4)),
+    "square box": box("a", [0, 0, 0.02], 0.04),
+    "heavy box": box("a", [0, 0, 0.02], 0.04, mass=20),
+    "ball": ball("a", [0, 0, 0.02]),
+    "small ball": ball("a", [0, 0, 0.003], 0.003),
+    "hull": body("a", [0, 0, 0.02], turned_hull([0.04] * 3)),
+    "standing cylinder": rod("cylinder", "a", [0, 0, 0.01], 0.02, 0.02),
+    "lying cylinder": rod("cylinder", "a", [0, 0, 0.02], 0.02, 0.04, orientation=turned(np.pi / 2, 0, 0)),
+    "capsule": rod("capsule", "a", [0, 0, 0.01], 0.01, 0.04, orientation=turned(0, np.pi / 2, 0)),
+}
+
+
+@pytest.mark.parametrize("slider", SLIDERS)
+@pytest.mark.parametrize("ground", ["boxes", "hulls", "compound", "mesh"])
+@pytest.mark.parametrize("speed", [0.05, 1.5])
+def test_seams_give_no_bump(slider, ground, speed, tmp_path):
+    places = [[0.06 * i, 0.06 * j + 0.025, -0.01] for i in range(-1, 8) for j in (-1, 0, 1)]
+    tile = turned_hull([0.06, 0.06, 0.02]) if ground == "hulls" else {"type": "box", "size": [0.06, 0.06, 0.02]}
+    floor = [body(f"t{n}", place, tile, fixed=True) for n, place in enumerate(places)]
+    if ground == "compound":
+        floor = [body("floor", [0, 0, 0], [tile | {"position": place} for place in places], fixed=True)]
+    elif ground == "mesh":
+        floor = [terrain(tmp_path / "flat.obj", 25, 1)]
+    sim = simulate(*floor, SLIDERS[slider], folder=tmp_path, material=friction(0))
+    moving, velocity = sim.body("a"), np.array([1, 0.07, 0]) * speed
+    sim.step(100)
+    moving.velocity = velocity
+    seen = follow(
+        sim, lambda: [*moving.velocity, force_on(sim, "a")[2] / (moving.mass * G)], 250 if speed > 1 else 1300
+    )
+    assert np.abs(seen[:, :3] - velocity).max() < 1e-3
+    assert np.abs(seen[:, 3] - 1).max() < 0.1
+
+
+def test_one_shape_moves_alike_however_it_is_written(tmp_path):
+    from scipy.spatial import ConvexHull
+
+    size = [0.08, 0.05, 0.03]
+    points = corners(size)
+    faces = [face if np.linalg.det(points[face]) > 0 else face[::-1] for face in ConvexHull(points).simplices]
+    shapes = [{"type": "box", "size": size}, {"type": "convex", "points": points}, turned_hull(size)]
+    ends = []
+    for shape in (*shapes, write_obj(tmp_path / "box.obj", points, faces)):
+        thrown = body("a", [0, 0, 0.08], shape, orientation=turned(0.3, 0.2, 0.1), velocity=[0.5, 0.1, 0])
+        sim = simulate(SLAB, thrown, folder=tmp_path)
+        sim.step(1000)
+        ends.append([*sim.body("a").position, *sim.body("a").orientation])
+    assert ends[0][2] == pytest.approx(0.015, abs=1e-5)
+    assert np.ptp(ends, axis=0).max() < 2e-4
+
+
+@pytest.mark.parametrize("slider", ["box", "heavy box", "ball", "hull", "standing cylinder", "capsule"])
+@pytest.mark.parametrize("ground", ["plane", "box", "free box"])
+def test_a_body_that_starts_inside_another_eases_out(slider, ground):
+    floor = {"plane": [FLOOR], "box": [SLAB]}.get(ground) or [
+        FLOOR | {"position": [0, 0, -0.05]},
+        box("b", [0, 0, -0.025], [0.1, 0.1, 0.05]),
+    ]
+    height = SLIDERS[slider]["position"][2]
+    sim = simulate(*floor, SLIDERS[slider] | {"position": [0, 0, height - 0.005]})
+    seen = follow(sim, lambda: [norm(sim.body("a").velocity), sim.body("a").position[2]], 600)
+    assert seen[:, 0].max() < 0.06
+    assert seen[:, 1].max() < height + 2e-4
+    assert sim.body("a").position == pytest.approx([0, 0, height], abs=2e-4)

@@ -1,0 +1,300 @@
+"""Trees, loops, motors and integrators against closed forms and conservation laws."""
+
+import numpy as np
+import pytest
+
+from hapticsim import SimulationError
+from physics.scenes import FLOOR, G, ball, box, energy, force_on, friction, momenta, rod, rotation, simulate, turned
+
+norm = np.linalg.norm
+WEIGHTLESS = (0, 0, 0)
+
+
+def joint(name, kind, parent, child, anchor, axis=(0, 1, 0), **more):
+    axis = {"axis": axis} if kind in ("hinge", "slider") else {}
+    return {"name": name, "type": kind, "parent": parent, "child": child, "anchor": anchor, **axis, **more}
+
+
+def cart_pole(integrator, rate, force=0.0):
+    pole = rod("capsule", "pole", [0, 0, 2], 0.01, 4, mass=2, inertia=[8 / 3, 8 / 3, 1e-4])
+    joints = [
+        joint("x", "slider", "world", "cart", [0, 0, 0], [1, 0, 0], position=-20, velocity=5),
+        joint("theta", "hinge", "cart", "pole", [0, 0, 0], position=np.radians(20), velocity=np.radians(-51)),
+    ]
+    sim = simulate(
+        box("cart", [0, 0, 0], mass=1), pole, joints=joints, gravity=[0, 0, -9.8], integrator=integrator, rate=rate
+    )
+    sim.joint("x").effort = force
+    return sim
+
+
+def chain(count, kind="hinge", root="world", height=0.0, **more):
+    links = [box(f"l{n}", [0.1 * n + 0.05, 0, height], [0.08, 0.02, 0.03], mass=0.1) for n in range(count)]
+    axes = [(0, 1, 0), (0, 0.6, 0.8), (0.6, 0.8, 0)]
+    joints = [
+        joint(f"j{n}", kind, f"l{n - 1}" if n else root, f"l{n}", [0.1 * n, 0, height], axes[n % 3], **more)
+        for n in range(count)
+    ]
+    return links, joints if root else joints[1:]
+
+
+@pytest.mark.parametrize("force", [0.0, 7.5])
+def test_the_cart_and_pole_has_the_closed_forms_accelerations(force):
+    sim, rng = cart_pole("semi-implicit", 1000, force), np.random.default_rng(0)
+    for angle, rate in rng.uniform(-4, 4, (10, 2)):
+        sim.joint("theta").position, sim.joint("theta").velocity = angle, rate
+        sim.forward()
+        sine, cosine = np.sin(angle), np.cos(angle)
+        divisor = 12 - 6 * cosine**2
+        assert sim.joint("x").acceleration == pytest.approx(
+            (4 * force - 58.8 * sine * cosine + 16 * sine * rate**2) / divisor, rel=1e-10
+        )
+        assert sim.joint("theta").acceleration == pytest.approx(
+            (176.4 * sine - 3 * cosine * (2 * force + 8 * sine * rate**2)) / (4 * divisor), rel=1e-10
+        )
+    assert sim.time == 0
+
+
+def test_rk4_follows_the_cart_and_pole():
+    sim = cart_pole("rk4", 1000)
+    for ticks, expected in (
+        (1000, (-15.694036204, 0.026113024)),
+        (4000, (0.447813811, 5.843089203)),
+        (5000, (18.606260193, 0.550311309)),
+    ):
+        sim.step(ticks)
+        assert [each.position for each in sim.joints] == pytest.approx(expected, abs=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("integrator", "rate", "order"), [("semi-implicit", 1000, 1), ("euler", 1000, 1), ("rk4", 100, 4)]
+)
+def test_each_integrator_has_its_order(integrator, rate, order):
+    errors = []
+    for each in (rate, 2 * rate):
+        sim = cart_pole(integrator, each)
+        sim.step(5 * each)
+        errors.append(np.hypot(sim.joint("x").position - 0.447813811, sim.joint("theta").position - 5.843089203))
+    assert np.log2(errors[0] / errors[1]) == pytest.approx(order, abs=0.15)
+
+
+@pytest.mark.parametrize("kind", ["hinge", "ball"])
+def test_rk4_keeps_a_floating_chains_momenta_and_energy(kind):
+    links, joints = chain(4, kind, root=None, velocity=2.0 if kind == "hinge" else [1, -2, 0.5])
+    links[0] |= {"angular_velocity": [3, 1, -2], "velocity": [0.1, 0, 0]}
+    excluded = [link | {"collides_with": []} for link in links]
+    sim = simulate(*excluded, joints=joints, gravity=WEIGHTLESS, integrator="rk4")
+    before, start = momenta(sim.bodies), energy(sim.bodies, WEIGHTLESS)
+    sim.step(2000)
+    assert np.array(momenta(sim.bodies)) == pytest.approx(np.array(before), abs=1e-8)
+    assert energy(sim.bodies, WEIGHTLESS) == pytest.approx(start, rel=1e-7)
+
+
+@pytest.mark.parametrize(("count", "kind"), [(2, "hinge"), (3, "ball"), (30, "hinge")])
+def test_a_swinging_chain_never_gains_energy(count, kind):
+    links, joints = chain(count, kind)
+    sim, scale = simulate(*links, joints=joints), 0.1 * count * G * 0.05 * count
+    for _ in range(200):
+        sim.step(50)
+        assert energy(sim.bodies) < 0.01 * scale
+
+
+@pytest.mark.parametrize("integrator", ["euler", "rk4"])
+def test_explicit_integrators_hand_contact_to_the_implicit_step(integrator):
+    sim = simulate(FLOOR, box("a", [0, 0, 0.2]), integrator=integrator)
+    sim.step(100)
+    fallen = 0.5 * G * 0.1 * (0.1 if integrator == "rk4" else 0.099)
+    assert sim.body("a").position[2] == pytest.approx(0.2 - fallen, abs=1e-12)
+    sim.step(900)
+    assert sim.body("a").position == pytest.approx([0, 0, 0.025], abs=1e-5)
+
+
+def arm(**more):
+    """A level rod of 1 kg whose weight turns its hinge with 0.1 G."""
+    return simulate(
+        box("a", [0.1, 0, 0], [0.2, 0.02, 0.02], mass=1), joints=[joint("j", "hinge", "world", "a", [0, 0, 0], **more)]
+    )
+
+
+def test_a_limit_holds_and_the_joint_reports_its_load():
+    sim = arm(limits=[-1, 0.3])
+    sim.step(1000)
+    assert sim.joint("j").position == pytest.approx(0.3, abs=1e-5)
+    assert sim.joint("j").reaction_force == pytest.approx([0, 0, G], abs=1e-4)
+    assert sim.joint("j").reaction_torque == pytest.approx([0, -0.1 * G * np.cos(0.3), 0], abs=1e-4)
+
+
+def test_a_joint_that_starts_beyond_its_limit_eases_back():
+    sim = arm(limits=[-1, -0.2])
+    for _ in range(100):
+        sim.step(10)
+        assert abs(sim.joint("j").velocity) < 0.51
+    assert sim.joint("j").position == pytest.approx(-0.2, abs=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["hinge", "ball"])
+def test_dry_friction_holds_up_to_its_limit_and_then_drags(kind):
+    heading = np.array([0.6, 0.8, 0])
+    for share in (1.02, 0.8):
+        lever = ball("a", 0.1 * heading, mass=1)
+        sim = simulate(
+            lever, joints=[joint("j", kind, "world", "a", [0, 0, 0], [-0.8, 0.6, 0], friction=share * 0.1 * G)]
+        )
+        sim.step(10_000 if share > 1 else 20)
+        expected = max(1 - share, 0) * 0.1 * G / (0.01 + 0.4 * 0.02**2) * sim.time
+        assert norm(sim.joint("j").velocity) == pytest.approx(expected, rel=0.01, abs=1e-9)
+        assert share < 1 or abs(sim.body("a").position[2]) < 1e-6
+
+
+def test_damping_gives_the_terminal_speed_however_strong():
+    for damping in (20.0, 1e6):
+        sim = simulate(
+            box("a", [0, 0, 0], mass=1),
+            joints=[joint("j", "slider", "world", "a", [0, 0, 0], [0, 0, 1], damping=damping)],
+        )
+        sim.step(1000)
+        assert sim.joint("j").velocity == pytest.approx(-G / damping, rel=1e-6)
+
+
+@pytest.mark.parametrize(("kp", "kd"), [(50, 2), (1e4, 0.01), (1e9, 1e3), (1e12, 0)])
+def test_any_pd_gains_are_stable(kp, kd):
+    sim = arm(kp=kp, kd=kd, target=-0.5)
+    sim.step(3000)
+    angle = sim.joint("j").position
+    assert angle - 0.1 * G * np.cos(angle) / kp == pytest.approx(-0.5, abs=1e-6)
+
+
+def test_a_motor_gives_no_more_than_its_effort():
+    sim = arm(kp=1e6, kd=1e3, target=-1, max_effort=1.5)
+    sim.step(10)
+    assert sim.joint("j").velocity == pytest.approx((0.1 * G - 1.5) / (0.04 / 3 + 0.0004 / 12) * 0.01, rel=1e-3)
+    sim.step(20_000)
+    assert sim.joint("j").position == pytest.approx(-1, abs=1e-3)
+
+
+def test_a_ball_joint_turns_to_its_target_and_stops_at_its_cone():
+    target = turned(0.3, -0.8, 0.5)
+    for limits, share in (({}, 1), ({"limits": [0, 0.5]}, 0.5 / np.sqrt(0.98))):
+        sim = simulate(
+            ball("a", [0.1, 0, 0]),
+            joints=[joint("j", "ball", "world", "a", [0, 0, 0], kp=1, kd=0.05, target=target, **limits)],
+            gravity=WEIGHTLESS,
+        )
+        sim.step(3000)
+        assert sim.body("a").orientation == pytest.approx(turned(*(np.array([0.3, -0.8, 0.5]) * share)), abs=1e-4)
+        assert sim.body("a").position == pytest.approx(rotation(sim.body("a")) @ [0.1, 0, 0], abs=1e-12)
+
+
+def test_a_parallelogram_swings_as_one_pendulum():
+    bars = [
+        ball("left", [0, 0, -0.1], mass=1e-3),
+        ball("right", [0.2, 0, -0.1], mass=1e-3),
+        box("bar", [0.1, 0, -0.3], mass=1),
+    ]
+    joints = [
+        joint("a", "hinge", "world", "left", [0, 0, 0], position=0.1),
+        joint("b", "hinge", "world", "right", [0.2, 0, 0], position=0.1),
+        joint("c", "hinge", "left", "bar", [0, 0, -0.3], position=-0.1),
+        joint("d", "hinge", "right", "bar", [0.2, 0, -0.3], position=-0.1),
+    ]
+    sim = simulate(*bars, joints=joints)
+    for _ in range(20):
+        sim.step(100)
+        angle = 0.1 * np.cos(np.sqrt(G / 0.3) * (1 - 0.01 / 16) * (sim.time + 0.0005))
+        assert [each.position for each in sim.joints] == pytest.approx([angle, angle, -angle, -angle], abs=5e-4)
+
+
+def test_a_pushed_arm_has_its_true_inertia():
+    """A frictionless ball strikes the elbow's far link; the impulse and the response follow from the mass matrix."""
+    links = [box(f"l{n}", [0.1 + 0.2 * n, 0, 0], [0.2, 0.02, 0.02], mass=1) for n in range(2)]
+    joints = [joint(f"j{n}", "hinge", "l0" if n else "world", f"l{n}", [0.2 * n, 0, 0], [0, 0, 1]) for n in range(2)]
+    shot = ball("shot", [0.35, -0.0302, 0], mass=0.5, velocity=[0, 0.1, 0])
+    sim = simulate(*links, shot, joints=joints, gravity=WEIGHTLESS, material=friction(0, restitution=1))
+    sim.step(5)
+    own, lever = (0.04 + 0.0004) / 12, np.array([0.35, 0.15])
+    response = np.linalg.solve([[2 * own + 0.01 + 0.09, own + 0.03], [own + 0.03, own + 0.01]], lever)
+    impulse = 2 * 0.1 / (1 / 0.5 + lever @ response)
+    assert [each.velocity for each in sim.joints] == pytest.approx(response * impulse, rel=0.01)
+    assert sim.body("shot").velocity[1] == pytest.approx(0.1 - impulse / 0.5, abs=1e-3)
+
+
+def test_a_pinched_box_does_not_slip():
+    fingers = [box(name, [x, 0, 0], [0.01, 0.03, 0.03], mass=0.02) for name, x in (("left", -0.025), ("right", 0.025))]
+    joints = [
+        joint(
+            "lift",
+            "slider",
+            "world",
+            "palm",
+            [0, 0, 0],
+            [0, 0, 1],
+            kp=1e4,
+            kd=200,
+            wave={"amplitude": 0.02, "frequency": 1},
+        ),
+        joint("a", "slider", "palm", "left", [0, 0, 0], [1, 0, 0]),
+        joint("b", "slider", "palm", "right", [0, 0, 0], [-1, 0, 0], mimic={"joint": "a"}),
+    ]
+    sim = simulate(box("palm", [0, 0, 0.1], mass=0.5), *fingers, box("held", [0, 0, 0], 0.04, mass=0.2), joints=joints)
+    sim.joint("a").effort = 20
+    sim.step(10_000)
+    assert sim.body("held").position - sim.body("left").position == pytest.approx([0.025, 0, 0], abs=2e-5)
+    assert [patch["normal_force"] for patch in sim.contacts()] == pytest.approx([10, 10], rel=1e-3)
+
+
+@pytest.mark.parametrize("kind", ["hinge", "ball", "fixed"])
+def test_a_loose_chain_piles_up_on_a_box_and_the_floor_carries_all(kind):
+    links, joints = chain(12, kind, root=None, height=0.1, **({} if kind == "fixed" else {"damping": 1e-3}))
+    sim = simulate(FLOOR, box("step", [0.5, 0.005, 0.03], 0.06, mass=0.3), *links, joints=joints)
+    start = energy(sim.bodies[1:])
+    sim.step(4000)
+    assert force_on(sim, "floor") == pytest.approx([0, 0, -1.5 * G], abs=0.02)
+    assert energy(sim.bodies[1:]) < start
+
+
+def test_welds_report_what_hangs_on_them():
+    parts = [
+        box("post", [0, 0, 0], mass=1),
+        box("shelf", [0.1, 0, 0.1], [0.3, 0.1, 0.01], mass=2),
+        box("book", [0.2, 0, 0.13], mass=0.5),
+    ]
+    joints = [
+        joint("foot", "fixed", "world", "post", [0, 0, 0]),
+        joint("bracket", "fixed", "post", "shelf", [0, 0, 0.1]),
+    ]
+    sim = simulate(*parts, joints=joints, sleep=True)
+    sim.step(1000)
+    assert sim.body("book").asleep
+    assert sim.joint("foot").reaction_force == pytest.approx([0, 0, 3.5 * G], abs=1e-4)
+    assert sim.joint("bracket").reaction_torque == pytest.approx([0, -0.3 * G, 0], abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "gains",
+    [
+        {"kp": 100, "kd": 5, "angular_kp": 0.1, "angular_kd": 0.003},
+        {"kp": 1e10, "kd": 1, "angular_kp": 1e7, "angular_kd": 1},
+    ],
+)
+def test_a_servo_pulls_a_body_to_its_pose(gains):
+    sim = simulate(box("a", [0, 0, 0], mass=0.1, servo=gains))
+    cube = sim.body("a")
+    cube.target_position, cube.target_orientation = [0.1, 0.2, 0.3], turned(1, 0.5, -2)
+    sim.step(3000)
+    assert cube.position == pytest.approx([0.1, 0.2, 0.3 - 0.1 * G / gains["kp"]], abs=1e-6)
+    assert cube.orientation == pytest.approx(turned(1, 0.5, -2), abs=1e-6)
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_a_controller_runs_before_every_tick(compiled):
+    def spring(time, position, velocity, pose, body_velocity, effort, target, applied):
+        effort[0] = -100 * (position[0] - 0.1) - 20 * velocity[0] if time < 2 else np.nan
+
+    import numba
+
+    slider = joint("j", "slider", "world", "a", [0, 0, 0], [1, 0, 0])
+    sim = simulate(box("a", [0, 0, 0], mass=1), joints=[slider], controller=numba.njit(spring) if compiled else spring)
+    sim.step(200)
+    assert sim.joint("j").position == pytest.approx(0.1 * (1 - 3 * np.exp(-2)), rel=0.01)
+    with pytest.raises(SimulationError, match=r"at 2 s the controller set effort\[0\]"):
+        sim.step(2000)
