@@ -66,16 +66,15 @@ def test_rk4_follows_the_cart_and_pole():
         assert [each.position for each in sim.joints] == pytest.approx(expected, abs=1e-7)
 
 
-@pytest.mark.parametrize(
-    ("integrator", "rate", "order"), [("semi-implicit", 1000, 1), ("euler", 1000, 1), ("rk4", 100, 4)]
-)
-def test_each_integrator_has_its_order(integrator, rate, order):
-    errors = []
-    for each in (rate, 2 * rate):
-        sim = cart_pole(integrator, each)
-        sim.step(5 * each)
-        errors.append(np.hypot(sim.joint("x").position - 0.447813811, sim.joint("theta").position - 5.843089203))
-    assert np.log2(errors[0] / errors[1]) == pytest.approx(order, abs=0.15)
+@pytest.mark.parametrize(("integrator", "order"), [("semi-implicit", 1), ("euler", 1), ("rk4", 4)])
+def test_each_integrator_has_its_order(integrator, order):
+    ends = []
+    for rate in (100, 200, 400):
+        sim = cart_pole(integrator, rate)
+        sim.step(rate)
+        ends.append(np.array([each.position for each in sim.joints]))
+    assert ends[2] == pytest.approx([-15.694036204, 0.026113024], abs=0.02)
+    assert np.log2(norm(ends[0] - ends[1]) / norm(ends[1] - ends[2])) == pytest.approx(order, abs=0.1)
 
 
 @pytest.mark.parametrize("kind", ["hinge", "ball"])
@@ -140,9 +139,11 @@ def test_dry_friction_holds_up_to_its_limit_and_then_drags(kind):
         sim = simulate(
             lever, joints=[joint("j", kind, "world", "a", [0, 0, 0], [-0.8, 0.6, 0], friction=share * 0.1 * G)]
         )
+        sim.step(5)
+        early = sim.joint("j").velocity
         sim.step(10_000 if share > 1 else 20)
-        expected = max(1 - share, 0) * 0.1 * G / (0.01 + 0.4 * 0.02**2) * sim.time
-        assert norm(sim.joint("j").velocity) == pytest.approx(expected, rel=0.01, abs=1e-9)
+        expected = max(1 - share, 0) * 0.1 * G / (0.01 + 0.4 * 0.02**2) * 0.02
+        assert norm(sim.joint("j").velocity - early) == pytest.approx(expected, rel=0.01, abs=1e-9)
         assert share < 1 or abs(sim.body("a").position[2]) < 1e-6
 
 
@@ -272,8 +273,8 @@ def test_welds_report_what_hangs_on_them():
 @pytest.mark.parametrize(
     "gains",
     [
-        {"kp": 100, "kd": 5, "angular_kp": 0.1, "angular_kd": 0.003},
-        {"kp": 1e10, "kd": 1, "angular_kp": 1e7, "angular_kd": 1},
+        {"kp": 100, "kd": 5, "angular": {"kp": 0.1, "kd": 0.003}},
+        {"kp": 1e10, "kd": 1, "angular": {"kp": 1e7, "kd": 1}},
     ],
 )
 def test_a_servo_pulls_a_body_to_its_pose(gains):

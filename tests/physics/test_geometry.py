@@ -1,0 +1,214 @@
+"""Seeded property tests of the collision code, with scipy's hulls and half-space intersections as the oracle."""
+
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+from scipy.spatial import ConvexHull, HalfspaceIntersection
+from scipy.spatial.transform import Rotation
+
+from physics.scenes import (
+    FLOOR,
+    ball,
+    body,
+    box,
+    corners,
+    force_on,
+    friction,
+    rod,
+    simulate,
+    terrain,
+    turned,
+    turned_hull,
+)
+
+SOFT = {"stiffness": 1000, "damping": 0}
+
+
+def touching(first, second, **options):
+    """The patch as the collision code leaves it, with the bodies just as written."""
+    sim = simulate(first, second | {"fixed": True}, gravity=[0, 0, 0], **options)
+    sim.step()
+    world = sim._engine.world
+    return [world.contacts[world.live[index]] for index in range(world.live_count)]
+
+
+def numbers(vector):
+    return np.array(vector.values)
+
+
+def volume_and_centre(contact):
+    """Of the depth field over the patch."""
+    moments = numbers(contact.moments @ contact.field)
+    centre = numbers(contact.origin + (contact.frame.x * moments[1] + contact.frame.y * moments[2]) / moments[0])
+    return moments[0] / contact.density, centre
+
+
+def intersection(*clouds):
+    planes = np.vstack([ConvexHull(cloud).equations for cloud in clouds])
+    scale = min(np.ptp(cloud, axis=0).max() for cloud in clouds)
+    inside = linprog(
+        [0, 0, 0, -1], np.c_[planes[:, :3], np.ones(len(planes))], -planes[:, 3] / scale, bounds=(None, None)
+    )
+    if inside.x[3] < 1e-4:
+        return None
+    points = HalfspaceIntersection(planes, inside.x[:3] * scale).intersections
+    tetrahedra = points[ConvexHull(points, qhull_options="QJ").simplices] - inside.x[:3] * scale
+    volumes = np.abs(np.linalg.det(tetrahedra)) / 6
+    return volumes.sum(), inside.x[:3] * scale + volumes @ tetrahedra.sum(1) / 4 / volumes.sum()
+
+
+def awkward_pair(rng, kind):
+    """Two clouds of points that overlap, or nearly."""
+    cloud = rng.normal(size=(12, 3)) * 0.02
+    spin = Rotation.random(rng=rng)
+    if kind == "coincident":
+        cube = corners([0.04] * 3)
+        shift = np.array([rng.choice([0, 1e-13, 0.01]), rng.choice([0, 1e-9, 0.02]), rng.uniform(0.03, 0.039)])
+        return spin.apply(cube), spin.apply(cube + shift)
+    if kind == "sliver":
+        return spin.apply(cloud * [1, 1, 0.002]) + rng.normal(size=3) * 0.01, rng.normal(size=(12, 3)) * 0.02
+    if kind == "tiny":
+        return cloud * 0.025 + np.array([*rng.uniform(-0.5, 0.5, 2), 0.5]), corners([1.0] * 3)
+    return cloud + rng.normal(size=3) * 0.03, spin.apply(rng.normal(size=(30, 3)) * 0.015)
+
+
+def hull(name, cloud):
+    return body(name, [0, 0, 0], {"type": "convex", "points": cloud}, mass=0.1)
+
+
+@pytest.mark.parametrize("kind", ["random", "coincident", "sliver", "tiny"])
+def test_the_exact_overlap_has_the_volume_and_centre_of_the_half_space_intersection(kind):
+    rng, checked = np.random.default_rng(0), 0
+    for _ in range(30):
+        first, second = awkward_pair(rng, kind)
+        if expected := intersection(first, second):
+            (patch,) = (each for each in touching(hull("a", first), hull("b", second), material=SOFT) if each.soft)
+            volume, centre = volume_and_centre(patch)
+            assert volume == pytest.approx(expected[0], rel=1e-5)
+            assert centre == pytest.approx(expected[1], abs=1e-7)
+            checked += 1
+    assert checked > 8
+
+
+@pytest.mark.parametrize("shape", [{"type": "box", "size": [0.04, 0.03, 0.02]}, turned_hull([0.04, 0.03, 0.02])])
+def test_the_fast_patch_agrees_with_the_exact_overlap_where_two_faces_meet(shape):
+    rng, base = np.random.default_rng(1), box("b", [0, 0, -0.025])
+    for _ in range(20):
+        position = [*rng.uniform(-0.02, 0.02, 2), 0.01 - 2e-5]
+        placed = body("a", position, shape, orientation=turned(*rng.normal(0, 1e-4, 2), rng.uniform(0, 6)))
+        (fast,), (exact,) = touching(placed, base), touching(placed, base, material=SOFT)
+        depths = np.array([numbers(fast.points[n]) for n in range(fast.count)])
+        outline = ConvexHull(depths[:, 1:])
+        triangles = np.array([depths[outline.vertices[[0, n - 1, n]]] for n in range(2, len(outline.vertices))])
+        volume = np.abs(np.linalg.det(triangles)) / 2 @ (triangles.mean(1) @ numbers(fast.field))
+        assert volume == pytest.approx(volume_and_centre(exact)[0], rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["random", "sliver", "tiny", "boxes"])
+def test_depth_and_normal_are_those_of_the_minkowski_difference(kind):
+    """The first body is slid along a line until it is a few microns into the second, or short of it."""
+    rng = np.random.default_rng(2)
+    for _ in range(30):
+        first, second = awkward_pair(rng, kind)
+        made = [hull("a", first), hull("b", second)]
+        if kind == "boxes":
+            sizes, turns = rng.uniform(0.01, 0.08, (2, 3)), Rotation.random(2, rng=rng)
+            first, second = (turn.apply(corners(size)) for size, turn in zip(sizes, turns, strict=True))
+            made = [
+                box(name, [0, 0, 0], size, orientation=turn.as_quat(scalar_first=True))
+                for name, size, turn in zip("ab", sizes, turns, strict=True)
+            ]
+        difference = ConvexHull((second[:, None] - first).reshape(-1, 3))
+        face, depth = rng.integers(len(difference.simplices)), rng.choice([-2e-5, 1e-7, 1e-6])
+        normal = difference.equations[face, :3]
+        shift = rng.dirichlet([4, 4, 4]) @ difference.points[difference.simplices[face]] - depth * normal
+        for patch in touching(made[0] | {"position": shift}, made[1]):
+            deepest = max(numbers(patch.points[n]) @ numbers(patch.field) for n in range(patch.count))
+            assert deepest == pytest.approx(depth, abs=1.5e-6)
+            assert numbers(patch.frame.z) * (-1 if patch.flipped else 1) @ normal > 0.99
+            break
+        else:
+            assert kind in ("sliver", "tiny")  # what only grazes an edge is let past
+
+
+@pytest.mark.parametrize("kind", ["capsule", "cylinder"])
+def test_crossed_rods_touch_at_their_common_perpendicular(kind):
+    rng = np.random.default_rng(3)
+    for _ in range(15):
+        turn, angle = Rotation.random(rng=rng), rng.uniform(0.3, 1.5)
+        lying = (
+            turn * Rotation.from_rotvec([0, np.pi / 2, 0]),
+            turn * Rotation.from_rotvec([0, 0, angle]) * Rotation.from_rotvec([0, np.pi / 2, 0]),
+        )
+        first = rod(
+            kind,
+            "a",
+            turn.apply([0.004, 0.002, 0.03 - 1e-6]),
+            0.01,
+            0.1,
+            orientation=lying[0].as_quat(scalar_first=True),
+        )
+        (patch,) = touching(
+            first, rod("cylinder", "b", [0, 0, 0], 0.02, 0.1, orientation=lying[1].as_quat(scalar_first=True))
+        )
+        assert patch.field.x == pytest.approx(1e-6, abs=1e-9)
+        assert numbers(patch.frame.z) * (-1 if patch.flipped else 1) == pytest.approx(turn.apply([0, 0, 1]), abs=3e-4)
+
+
+@pytest.mark.parametrize("material", [{}, {"stiffness": 2000}])
+@pytest.mark.parametrize("floor", [FLOOR, box("floor", [0, 0, -0.05], [0.5, 0.5, 0.1], fixed=True)])
+def test_force_is_continuous_from_face_to_edge_to_corner(material, floor):
+    """A cube is turned slowly while a soft spring presses it down."""
+    servo = {"position": [0, 0, 0], "kp": 100, "kd": 20, "angular": {"kp": 50, "kd": 0.5}}
+    sim = simulate(floor, box("a", [0, 0, 0.025], mass=0.1, servo=servo), material=friction(0, **material))
+    sim.step(500)
+    loads, first = [], Rotation.from_rotvec([0.9, 0, 0])
+    for share in (1 - np.cos(np.linspace(0, 2 * np.pi, 8000))) / 2:
+        late = len(loads) >= 4000
+        turn = (
+            Rotation.from_rotvec([0, 0.7 * (1 - share), 0]) * first
+            if late
+            else Rotation.from_rotvec([0.9 * share, 0, 0])
+        )
+        sim.body("a").target_orientation = turn.as_quat(scalar_first=True)
+        sim.step()
+        loads.append(force_on(sim, "a")[2])
+    assert min(loads) > 3
+    assert np.abs(np.diff(loads)).max() < 0.05
+
+
+def test_a_ball_rolls_smoothly_inside_a_tube():
+    pipe = body(
+        "floor", [0, 0, 0.1], {"type": "tube", "inner_radius": 0.1, "outer_radius": 0.11, "length": 0.1}, fixed=True
+    )
+    start = [0.09 * np.sin(0.2), 0, 0.1 - 0.09 * np.cos(0.2)]
+    sim = simulate(pipe | {"orientation": turned(np.pi / 2, 0, 0)}, ball("a", start, 0.01))
+    pace = np.sqrt(5 / 7 * 9.81 / 0.09) * (1 - 0.04 / 16)
+    for _ in range(100):
+        sim.step(10)
+        assert np.arcsin(sim.body("a").position[0] / 0.09) == pytest.approx(0.2 * np.cos(pace * sim.time), abs=4e-3)
+        assert np.linalg.norm(force_on(sim, "a")) == pytest.approx(sim.body("a").mass * 9.81, rel=0.06)
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        ball("a", [0.0013, 0.002, 0.02], 0.01),
+        box("a", [0.0013, 0.002, 0.02], 0.02),
+        rod("cylinder", "a", [0, 0, 0.02], 0.01, 0.01),
+    ],
+)
+def test_a_hollow_mesh_is_touched_as_it_is(shape, tmp_path):
+    bowl = terrain(tmp_path / "bowl.obj", 60, 0.2, lambda x, y: 8 * (x**2 + y**2))
+    sim = simulate(bowl, shape, folder=tmp_path, material={"rolling_resistance": 1e-3})
+    sim.step(3000)
+    assert 0.0049 < sim.body("a").position[2] < 0.0125
+    assert force_on(sim, "a") == pytest.approx([0, 0, sim.body("a").mass * 9.81], abs=1e-3)
+
+
+def test_a_ring_hangs_in_a_ring():
+    ring = {"type": "tube", "inner_radius": 0.02, "outer_radius": 0.025, "length": 0.005}
+    upper = body("floor", [0, 0, 0], ring, fixed=True, orientation=turned(np.pi / 2, 0, 0))
+    sim = simulate(upper, body("a", [0, 0, -0.035], ring, orientation=turned(0, np.pi / 2, 0)))
+    sim.step(1000)
+    assert sim.body("a").position == pytest.approx([0, 0, -0.04], abs=5e-4)
