@@ -140,14 +140,16 @@ def reaction(folder, seconds):
         time.sleep(seconds or 10)
         p50, p99 = np.percentile(board.reactions, [50, 99]) * 1e6
         print(f"{name}: median {p50:.0f} us, p99 {p99:.0f} us, over {len(board.reactions)} replies")
+        return p50
 
     with contextlib.closing(Board(folder)) as board:
         with Server(tower(folder), *board.arguments, "--calibrate") as server:
             server.armed()
             board.move(np.array([0, 0, -0.01]))
-            measure("hapticsim, with a tower of 15 cubes")
+            ours = measure("hapticsim, with a tower of 15 cubes")
         with empty_responder(board.port):
-            measure("a Python loop that computes nothing")
+            least = measure("a Python loop that computes nothing")
+    print(f"both include the way through a pseudo-terminal and back; hapticsim adds {ours - least:.0f} us")
 
 
 def release(folder, seconds):

@@ -1,6 +1,7 @@
 """Starting a server: check the input, build the model, start the mocks, and wait until the loop is ready."""
 
 import contextlib
+import os
 import sys
 
 from hapticsim import _jit
@@ -89,7 +90,7 @@ class _Launch:
             status.scheduling, status.devices = self._start_loop(shared)
         finally:
             shared.forget()
-        watchdog = Watchdog(feed.signals, loop.zero_motors, self._rate)
+        watchdog = Watchdog(feed.signals, loop.pid, loop.zero_motors, self._rate)
         self._stack.enter_context(watchdog.watching())
         if options.record:  # only now, so that a start that fails replaces no file
             feed.record_to(BackgroundWriter(LogWriter(options.record, self._rate, options.overwrite)), header)
@@ -124,6 +125,7 @@ class _Launch:
         """What the operating system granted it, and each device's status."""
         options, (stage, _engine) = self._options, plan_stage(self._built)
         setup = Setup(
+            parent=os.getpid(),
             shared=shared,
             stage=stage,
             ports=[(slot.port, slot.rig, options.calibrate or bool(slot.mock)) for slot in self._slots],

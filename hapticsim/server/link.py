@@ -43,6 +43,7 @@ class StagePlan:
 
 @dataclass(frozen=True)
 class Setup:
+    parent: int  # its process id
     shared: Block
     stage: StagePlan
     ports: list[tuple[str, Rig, bool]]  # the last says whether the grip is at the centre now

@@ -1,7 +1,6 @@
 """The real-time loop: read the devices, step the world, command the motors, hand a record to the parent."""
 
 import gc
-import math
 from collections import deque
 from time import perf_counter
 
@@ -10,6 +9,7 @@ import numpy as np
 from hapticsim.devices.device import Device
 from hapticsim.server import link
 from hapticsim.server.clock import Clock
+from hapticsim.server.dying import is_dying
 from hapticsim.server.easing import Easing
 from hapticsim.server.link import Batch, Control, Record, Setup
 from hapticsim.server.outbox import Outbox
@@ -20,7 +20,7 @@ from hapticsim.simulation import ATTACHED, CLUTCH, GRAB
 from hapticsim_client.log_format import BUSY
 
 _STATUS_SECONDS = 0.25
-_PARENT_SILENCE_SECONDS = 3.0
+_LOOK_SECONDS, _MOST_SILENT_LOOKS = 0.01, 300
 _ROW, _IDLE_ROW = int(Record.ROW), int(Record.IDLE_ROW)
 
 
@@ -48,8 +48,8 @@ class Loop:
         self._paused = self._halted = False
         self._detached = False  # until the engine has seen it, so that it ties the tools to the grips afresh
         self._steps_left, self._step_orders = 0, list[int]()
-        self._releases = self._parent_pulse = 0
-        self._next_check = self._parent_silence = 0.0
+        self._releases = self._parent_pulse = self._silent_looks = 0
+        self._next_tidy = self._next_look = 0.0
         self._use_effects()
 
     def run(self) -> None:
@@ -58,8 +58,10 @@ class Loop:
         while (now := clock.wait()) < end and not inbox.stopping:
             signals[link.LOOP_PULSE] = clock.slot + 1
             self._tick(clock, now)
-            if now >= self._next_check:
-                self._check(now)
+            if now >= self._next_look:
+                self._watch_parent(now)
+            if now >= self._next_tidy:
+                self._tidy(now)
 
     def finish(self) -> None:
         """Once the motors are off."""
@@ -134,16 +136,20 @@ class Loop:
             if not self._steps_left:
                 self._end_steps()
 
-    def _check(self, now: float) -> None:
-        """A few times a second. Without the parent there is no emergency stop, so the motors may not stay on."""
-        self._next_check = now + _STATUS_SECONDS
+    def _tidy(self, now: float) -> None:
+        self._next_tidy = now + _STATUS_SECONDS
         self._send_statuses()
         if self._world.stage.controls:
             gc.collect(1)  # the collector is off, and only a user's controller can make cycles
-        pulse = self._outbox.signals[link.PARENT_PULSE]
-        self._parent_silence = self._parent_silence + _STATUS_SECONDS if pulse == self._parent_pulse else 0.0
+
+    def _watch_parent(self, now: float) -> None:
+        """Without the parent there is no emergency stop, so the motors may not stay on."""
+        self._next_look, pulse = now + _LOOK_SECONDS, self._outbox.signals[link.PARENT_PULSE]
+        self._silent_looks = self._silent_looks + 1 if pulse == self._parent_pulse else 0
         self._parent_pulse = pulse
-        if math.isclose(self._parent_silence, _PARENT_SILENCE_SECONDS):
+        if self._silent_looks and is_dying(self._setup.parent):
+            self._inbox.stopping = True
+        if self._silent_looks == _MOST_SILENT_LOOKS:
             self._stop_devices("the server's main process stopped answering, so the motors were released")
 
     def _send_statuses(self) -> None:

@@ -1,4 +1,4 @@
-"""The parent's watch for a hung loop. The boards have no watchdog, so the parent then zeroes the motors."""
+"""The parent's watch for a hung or dying loop. The boards have no watchdog, so the parent then zeroes the motors."""
 
 import contextlib
 import threading
@@ -7,6 +7,8 @@ from time import monotonic
 from typing import Any
 
 from hapticsim.server import link
+from hapticsim.server.clock import LOOP_PRIORITY, ask_for_real_time
+from hapticsim.server.dying import is_dying
 
 _LOOK_SECONDS = 0.005
 _SILENCE_SECONDS = 0.15  # virtual machines stall for half of this with nothing wrong
@@ -15,8 +17,8 @@ _REPEAT_SECONDS = 0.5
 
 
 class Watchdog:
-    def __init__(self, signals: Any, zero_motors: Callable[[], None], rate: float) -> None:
-        self.hung = False
+    def __init__(self, signals: Any, pid: int, zero_motors: Callable[[], None], rate: float) -> None:
+        self.hung, self._pid = False, pid
         self._signals, self._zero_motors, self._limit = signals, zero_motors, _SILENCE_SECONDS + 2 / rate
         self._pulse, self._silence, self._looked, self._next_zero = 0, 0.0, monotonic(), 0.0
 
@@ -26,6 +28,7 @@ class Watchdog:
         ended = threading.Event()
 
         def watch() -> None:
+            ask_for_real_time(LOOP_PRIORITY - 1)  # ahead of ordinary programs, and never of the loop
             while not ended.wait(_LOOK_SECONDS):
                 self.check()
 
@@ -42,7 +45,7 @@ class Watchdog:
         is_silent = pulse == self._pulse != link.ENDED
         self._silence = self._silence + min(now - self._looked, _LONGEST_COUNTED) if is_silent else 0.0
         self._pulse, self._looked, self.hung = pulse, now, self._silence > self._limit
-        if not self.hung:
+        if not self.hung and not (is_silent and is_dying(self._pid)):
             self._next_zero = 0.0
         elif now >= self._next_zero:
             self._next_zero = now + _REPEAT_SECONDS

@@ -1,3 +1,6 @@
+import os
+import subprocess
+
 import numpy as np
 import pytest
 
@@ -54,7 +57,7 @@ class Stopper:
 
 def test_the_watchdog_tells_a_silent_loop_from_a_paused_machine(time):
     signals, stopper = [0] * link.SIGNAL_WORDS, Stopper()
-    dog = watchdog.Watchdog(signals, stopper.zero, 1000)
+    dog = watchdog.Watchdog(signals, os.getpid(), stopper.zero, 1000)
     for pause in (0.003, 5.0, 0.003):
         time.now += pause
         dog.check()
@@ -66,6 +69,18 @@ def test_the_watchdog_tells_a_silent_loop_from_a_paused_machine(time):
     signals[link.LOOP_PULSE] += 1
     dog.check()
     assert not dog.hung
+
+
+def test_a_killed_loop_is_noticed_at_the_first_look(time):
+    stopper = Stopper()
+    with subprocess.Popen(["sleep", "60"]) as loop:
+        dog = watchdog.Watchdog([0] * link.SIGNAL_WORDS, loop.pid, stopper.zero, 1000)
+        dog.check()
+        assert stopper.calls == 0
+        loop.kill()
+        os.waitid(os.P_PID, loop.pid, os.WEXITED | os.WNOWAIT)
+        dog.check()
+    assert (stopper.calls, dog.hung) == (1, False)
 
 
 def test_percentiles_of_a_whole_run_agree_with_numpy():
