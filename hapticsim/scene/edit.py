@@ -11,7 +11,7 @@ from hapticsim.scene.build import each_joint, each_robot, each_tool
 from hapticsim.scene.description import Description
 from hapticsim.scene.gains import overlaid
 from hapticsim.scene.notes import Notes
-from hapticsim.scene.schema import SceneSpec, check_tables
+from hapticsim.scene.schema import MAY_BE_INFINITE, SceneSpec, check_tables
 from hapticsim.scene.toml_file import convert, suggest
 
 Tables = dict[str, Any]
@@ -31,9 +31,7 @@ class Changes(msgspec.Struct, forbid_unknown_fields=True):
 
 def edited_spec(spec: SceneSpec, description: Description, changes: Any, notes: Notes) -> SceneSpec:
     here = notes.at("changes")
-    wanted = convert(
-        _plain(changes, 0), Changes, here.place, SceneError, {"limits", "max_effort", "max_force", "max_torque"}
-    )
+    wanted = convert(_plain(changes, 0), Changes, here.place, SceneError, MAY_BE_INFINITE)
     # Names that come from a place in a list are written out, so that they survive a removal.
     named = replace(
         spec, body=each_body(spec, notes), joint=each_joint(spec), robot=each_robot(spec), tool=each_tool(spec)

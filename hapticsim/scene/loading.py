@@ -33,7 +33,10 @@ class _Pack(msgspec.Struct):
 
 
 class Scene:
-    """A scene that has been read and checked. Get one from `load_scene`. It never changes."""
+    """A scene that has been read and checked. Get one from `load_scene`. It never changes.
+
+    Only `warnings` is public. The rest is for hapticsim's own use.
+    """
 
     def __init__(self, spec: SceneSpec, source: str, text: str, assets: Assets) -> None:
         notes = Notes(source)

@@ -47,7 +47,7 @@ def first_file(places: Iterable[Path], notes: Notes) -> Path:
     for path in places:
         if (found := _in_any_case(path)) is not None:
             return found
-    shown = places if len(places) <= _MAX_SHOWN else places[:_MAX_SHOWN]
+    shown = places[:_MAX_SHOWN]
     more = f", and {len(places) - len(shown)} more places" if len(shown) < len(places) else ""
     raise notes.error(f"there is no such file. Tried: {', '.join(map(str, shown))}{more}.")
 

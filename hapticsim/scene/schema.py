@@ -13,6 +13,7 @@ from hapticsim.scene.toml_file import convert
 FORMAT = 1
 MAX_BODIES = 50_000
 MAX_PIECES = 200_000
+MAY_BE_INFINITE = ("limits", "max_effort", "max_force", "max_torque")
 
 Positive = Annotated[float, Meta(gt=0)]
 NotNegative = Annotated[float, Meta(ge=0)]
@@ -249,7 +250,7 @@ def check_tables(tables: Any, source: str) -> SceneSpec:
     version = tables.get("format") if isinstance(tables, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise SceneError(f"{source}: format: this release reads format {FORMAT} and older. Install a newer hapticsim.")
-    return convert(tables, SceneSpec, source, SceneError, {"limits", "max_effort", "max_force", "max_torque"})
+    return convert(tables, SceneSpec, source, SceneError, MAY_BE_INFINITE)
 
 
 def given(table: msgspec.Struct, kind: type[msgspec.Struct]) -> dict[str, Any]:

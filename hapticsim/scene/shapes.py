@@ -49,7 +49,7 @@ def _one_shape(shape: schema.ShapeSpec, fixed: bool, assets: Assets, notes: Note
         return Form(solid.pieces_at(pose), solid.volume.placed(pose), (look,))
     if isinstance(shape, schema.PlaneSpec) and not fixed:
         raise notes.error("a plane has no end, so it cannot move. Add `fixed = true` to the body.")
-    piece = replace(primitive(shape, notes), position=pose.position, orientation=pose.orientation)
+    piece = replace(_primitive(shape, notes), position=pose.position, orientation=pose.orientation)
     return Form((piece,), of_piece(piece), (Look(piece, colour),))
 
 
@@ -65,7 +65,7 @@ def _mesh_request(shape: schema.MeshSpec, fixed: bool, notes: Notes) -> MeshRequ
     )
 
 
-def primitive(shape: schema.ShapeSpec, notes: Notes) -> Piece:
+def _primitive(shape: schema.ShapeSpec, notes: Notes) -> Piece:
     """A shape that needs no file, at the origin."""
     match shape:
         case schema.BoxSpec():
