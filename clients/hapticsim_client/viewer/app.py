@@ -58,9 +58,11 @@ class Viewer:
             self.stage = Stage(sight, self.stage)
         poses = self.stage.figures.poses(sight.state)
         self.main.show(sight, self.stage, poses)
-        self.participant.show(sight, self.stage, poses)
+        # An unwatched page is kept fresh only at the slow pace of a viewer that nobody watches.
+        if self.participant.server.get_clients() or not self.main.server.get_clients():
+            self.participant.show(sight, self.stage, poses)
         self.drawn = sight
 
     def _show_waiting(self) -> None:
-        self.main.controls.show_waiting(self._endpoint)
+        self.main.show_waiting(self._endpoint)
         self.participant.show_waiting()

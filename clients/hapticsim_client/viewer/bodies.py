@@ -1,6 +1,7 @@
 """Draws the bodies. Nodes are named by number, since a name from a scene could be read as a path."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,12 +9,12 @@ import viser
 
 from hapticsim_client.viewer.figures import Batch, Figures, Poses
 from hapticsim_client.viewer.rotations import Floats, compose, floats, rotate
-from hapticsim_client.wire import Message
 
 Colour = tuple[int, int, int]
 
 _SEE_THROUGH = 0.3
-_FLOOR_RADIUS = 7.0  # page units, over which a plane fades out
+_HORIZON = 14.0  # page units from the camera, over which a plane fades out
+_NO_FLOOR = (0.85, 0.86, 0.88, 0.0)
 
 
 def colour_of(shares: Any) -> Colour:
@@ -36,10 +37,14 @@ class Bodies:
         self.meshes = [self._add_batch(scene, f"/bodies/{n}", batch, poses) for n, batch in enumerate(figures.batches)]
         shapes = [(number, shape) for number, body in enumerate(figures.scene["bodies"]) for shape in body["shapes"]]
         self._planes = [
-            (body, shape, self._add_plane(scene, f"/planes/{number}", shape))
+            (body, shape, self._add_grid(scene, f"/planes/{number}", shape["colour"]))
             for number, (body, shape) in enumerate(shapes)
             if shape["type"] == "plane"
         ]
+        self._grids = [grid for _, _, grid in self._planes]
+        if not self._grids:  # lines alone, under everything, to judge motion by
+            self._grids = [self._add_grid(scene, "/planes/none", _NO_FLOOR)]
+            self._grids[0].position = (0.0, 0.0, float(figures.to_page(figures.extent)[:, 2].min()) - 0.01)
         self.draw(poses)
 
     def draw(self, poses: Poses, see_through: bool = False) -> None:
@@ -55,7 +60,7 @@ class Bodies:
             place(grid, self._figures.to_page(nearest) - 0.001 * normal, turn)  # under any patch that lies on it
 
     def remove(self) -> None:
-        for node in (*self.meshes, *(grid for _, _, grid in self._planes)):
+        for node in (*self.meshes, *self._grids):
             node.remove()
 
     def _on_page(self, batch: Batch, poses: Poses) -> tuple[Any, Any]:
@@ -76,20 +81,18 @@ class Bodies:
             lod="off",
         )
 
-    def _add_plane(self, scene: viser.SceneApi, name: str, shape: Message) -> viser.GridHandle:
+    def _add_grid(self, scene: viser.SceneApi, name: str, rgba: Sequence[float]) -> viser.GridHandle:
         cell = 10.0 ** round(math.log10(0.25 / self._figures.zoom)) * self._figures.zoom
-        colour = floats(shape["colour"][:3])
+        colour = floats(rgba[:3])
         return scene.add_grid(
             name,
-            2 * _FLOOR_RADIUS,
-            2 * _FLOOR_RADIUS,
+            infinite_grid=True,
             cell_size=cell,
             section_size=10 * cell,
-            cell_color=colour_of(0.88 * colour),
-            section_color=colour_of(0.8 * colour),
-            plane_color=colour_of(colour),
-            plane_opacity=0.8 * shape["colour"][3],
-            shadow_opacity=0.25,
-            fade_distance=_FLOOR_RADIUS,
-            fade_from="origin",
+            cell_color=colour_of(0.85 * colour),
+            section_color=colour_of(0.78 * colour),
+            plane_color=colour_of(0.94 * colour),
+            plane_opacity=rgba[3],
+            shadow_opacity=0.25 * rgba[3],
+            fade_distance=_HORIZON,
         )

@@ -14,11 +14,19 @@ from hapticsim_client.viewer.remote import Remote
 from hapticsim_client.wire import Message
 
 _SPEEDS = (0.01, 0.1, 0.25, 0.5, 1.0, 2.0, 4.0, 10.0)
-_SEEK_SECONDS = 0.7  # for which the slider stays where it was put
+_CHOICE_SECONDS = 1.0  # for which the slider or the choice of scene stays as it was put
 _HELP = (
     "<b>Drag a body</b> to take hold of it, or <b>drag the tool</b> to push. "
     "With Shift, it moves level. Drag the background to look round."
 )
+# viser ignores hotkeys while a field has the focus, as one does after any choice. Esc must work then too. A failed
+# picture is the only way to run a script from its HTML.
+_FREE_ESCAPE = """<img hidden src="data:," onerror="
+    document.title = 'hapticsim';
+    window.onkeydown = ({key, code, target}) => {
+        if (key == 'Escape' && target.closest('input, textarea, select'))
+            document.documentElement.dispatchEvent(new KeyboardEvent('keydown', {key, code}));
+    }">"""
 
 
 def when_used(control: Any, action: Callable[[], object]) -> None:
@@ -38,6 +46,7 @@ def add_stop(gui: viser.GuiApi, remote: Remote) -> viser.GuiButtonHandle:
     button = gui.add_button("Stop motors (Esc)", color="red", icon=Icon.HAND_STOP)
     when_used(button, remote.stop_motors)
     when_used(gui.add_command("Stop motors", hotkey="escape"), remote.stop_motors)
+    gui.add_html(_FREE_ESCAPE)
     return button
 
 
@@ -45,7 +54,7 @@ class Controls:
     def __init__(
         self, gui: viser.GuiApi, remote: Remote, grab: Callable[[], None], frame: Callable[[], None], link: str
     ) -> None:
-        self._remote, self._description, self._sought = remote, Message(), 0.0
+        self._remote, self._description, self._chosen = remote, Message(), 0.0
         self._stop = add_stop(gui, remote)
         self._summary = gui.add_html("")
         self._pause = _button(gui, "Pause", remote.toggle_pause)
@@ -68,13 +77,14 @@ class Controls:
         with gui.add_folder("Show"):
             self.contacts = gui.add_dropdown("Contacts", CONTACT_CHOICES)
             self.see_through = gui.add_checkbox("See through", False)
+            self.shadows = gui.add_checkbox("Shadows", True, hint="They are slow without a graphics card")
             self.plotted = gui.add_dropdown("Plot", ("",), visible=False)
             _button(gui, "Fit the view", frame, color="gray")
             gui.add_html(status.block(f'<a href="{link}" target="_blank">Open the participant\'s view</a>'))
 
     def show_waiting(self, endpoint: str) -> None:
         self._summary.content, self._alerts.content = status.waiting(endpoint, self._remote.note), ""
-        self._description = {}
+        self._description, self._stop.visible = {}, True
         for control in (self._pause, self._stepping, self._scene, self._time, self._speed, self._arm, self._hand):
             control.visible = False
 
@@ -89,10 +99,13 @@ class Controls:
             grip["device"]["state"] in ("stopped", "fault") for grip in state["tools"].values()
         )
         if sight.replay:
-            if time.monotonic() > self._sought + _SEEK_SECONDS:
+            if time.monotonic() > self._chosen + _CHOICE_SECONDS:
                 _set(self._time, state["time"])
             self._speed.options = [_speed_name(speed) for speed in sorted({*_SPEEDS, self._remote.speed})]
             _set(self._speed, _speed_name(self._remote.speed))
+        elif not self._remote.loading and time.monotonic() > self._chosen + _CHOICE_SECONDS:
+            self._scene.options = list(dict.fromkeys([*sight.description["scenes"], sight.scene_name]))
+            _set(self._scene, sight.scene_name)
 
     def _describe(self, sight: Sight) -> None:
         description = self._description = sight.description
@@ -105,17 +118,14 @@ class Controls:
         if sight.replay:
             self._time.max, self._time.step = description["ticks"] / description["rate"], 1 / description["rate"]
             self._remote.read_speed()
-        else:
-            current = description["scene"]["source"]
-            self._scene.options = list(dict.fromkeys([*description["scenes"], current]))
-            _set(self._scene, current)
 
     def _load(self) -> None:
+        self._chosen = time.monotonic()
         if self._scene.value in self._description.get("scenes", ()):
             self._remote.load(self._scene.value)
 
     def _seek(self) -> None:
-        self._sought = time.monotonic()
+        self._chosen = time.monotonic()
         self._remote.seek(max(1, round(self._time.value * self._description.get("rate", 0))))
 
 

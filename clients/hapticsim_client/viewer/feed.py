@@ -1,6 +1,7 @@
 """Follows a server through changes of scene and restarts."""
 
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 from hapticsim_client.client import Client, ServerError
 from hapticsim_client.wire import Message
@@ -18,6 +19,11 @@ class Sight:
     @property
     def replay(self) -> bool:
         return bool(self.description["mode"] == "replay")
+
+    @property
+    def scene_name(self) -> str:
+        """A bundled scene's, or its file's."""
+        return PureWindowsPath(self.description["scene"]["source"]).name  # which takes either kind of slash
 
     @property
     def tool_bodies(self) -> list[str]:

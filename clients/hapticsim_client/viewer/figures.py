@@ -100,11 +100,11 @@ class Figures:
 
 
 def looks_alike(a: Message, b: Message) -> bool:
-    """Whether two scenes are drawn the same. A page that blinked at a change of stiffness would tip off its reader."""
+    """Whether the bodies are drawn the same. A page that blinked at a new stiffness would tip off a participant."""
 
     def looks(scene: Message) -> object:
         bodies = [(body["name"], body["fixed"], body["shapes"]) for body in scene["bodies"]]
-        return bodies, scene["meshes"], scene["regions"]
+        return bodies, scene["meshes"]
 
     return looks(a) == looks(b)
 

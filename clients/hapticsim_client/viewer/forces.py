@@ -41,10 +41,12 @@ class Forces:
         self._figures = figures
         no_lines = np.zeros((1, 2, 3))
         ball = make_solid(("capsule", 0.0))
+        widths = [np.ptp(figures.outline(tool["body"]), axis=0).min() for tool in figures.scene["tools"]]
+        radius = np.clip(0.4 * min(widths, default=0) * figures.zoom, 0.01, 0.03)  # inside its tool, in free space
         # A batch, like the bodies, since other nodes move one frame ahead of them.
         self._grips = scene.add_batched_meshes_simple(
             "/grips",
-            0.03 * ball.vertices,
+            radius * ball.vertices,
             ball.faces,
             UNTURNED[None],
             np.zeros((1, 3)),
@@ -60,7 +62,7 @@ class Forces:
             slipping: scene.add_line_segments(f"/rims/{number}", no_lines, colour, thickness=0.009, visible=False)
             for number, (slipping, colour) in enumerate([(False, _PATCH), (True, _SLIPPING)])
         }
-        self._arrows = _Arrows(scene, "/arrows")
+        self._arrows, self._on_hands = _Arrows(scene, "/arrows"), _Arrows(scene, "/on-hands")
         regions = enumerate(figures.scene["regions"])
         self._regions = [node for n, region in regions if (node := self._add_region(scene, f"/regions/{n}", region))]
 
@@ -70,6 +72,7 @@ class Forces:
         ends = floats([(tool["scene_position"], state["bodies"][body]["position"]) for tool, body in pairs])
         springs = self._figures.to_page(ends.reshape(-1, 2, 3))
         _show(self._springs, springs)
+        self._on_hands.draw(springs[:, 0], [tool["force"] for tool in state["tools"].values()][: len(springs)])
         self._grips.visible = bool(len(springs))
         if len(springs):
             self._grips.batched_positions = springs[:, 0].astype(np.float32)
@@ -82,7 +85,7 @@ class Forces:
 
     def remove(self) -> None:
         lines = self._springs, *self._rims.values()
-        for node in (self._grips, *lines, self._patches, self._arrows.node, *self._regions):
+        for node in (self._grips, *lines, self._patches, self._arrows.node, self._on_hands.node, *self._regions):
             node.remove()
 
     def _draw_contacts(self, contacts: list[Message], in_hand: set[str]) -> None:

@@ -30,14 +30,14 @@ class Stage:
         scene = self.description["scene"]
         self.subject: object = scene["source"], scene["title"]
         self.figures: Figures = Figures(scene, sight.state)
-        if before and before.subject == self.subject and before.figures.frames(self.figures):
-            if looks_alike(before.figures.scene, scene):
-                self.figures, before.figures.scene = before.figures, scene
-            else:
-                self.figures.centre, self.figures.zoom = before.figures.centre, before.figures.zoom
-            self.framing: object = before.framing
-        else:
-            self.framing = object()  # a page aims its camera afresh when this is another
+        self.framing: object = object()  # a page aims its camera afresh when this is another
+        if before is None or not before.figures.frames(self.figures):
+            return
+        if looks_alike(before.figures.scene, scene):
+            self.figures, self.framing, before.figures.scene = before.figures, before.framing, scene
+        elif before.subject == self.subject:
+            self.figures.centre, self.figures.zoom = before.figures.centre, before.figures.zoom
+            self.framing = before.framing
 
 
 class ParticipantPage:
@@ -79,6 +79,9 @@ class Instruments:
         self._rigs: list[RigDrawing] = []
         self._next_rig = self._next_plot = 0.0
 
+    def clear(self) -> None:
+        self._drawing.content = ""
+
     def show(self, sight: Sight, plotted: str) -> None:
         tools, now = sight.state["tools"], time.monotonic()
         self._plots.add(sight.state, plotted if plotted in tools else next(iter(tools), ""))
@@ -103,13 +106,19 @@ class MainPage:
         self._instruments, self.mouse = Instruments(server.gui), Mouse(server.scene, feed, remote)
         self._stage: Stage | None = None
         self._drawn: tuple[Bodies, Forces] | None = None
-        self._steerable = self._fit_asked = False
+        self._extras: object = None
+        self._fit_asked = False
         self._next_panel = 0.0
+
+    def show_waiting(self, endpoint: str) -> None:
+        self.controls.show_waiting(endpoint)
+        self._instruments.clear()
 
     def show(self, sight: Sight, stage: Stage, poses: Poses) -> None:
         controls, state = self.controls, sight.state
         with self.server.atomic():
             bodies, forces = self._set_stage(sight, stage, poses)
+            self.server.sun.cast_shadow = controls.shadows.value
             bodies.draw(poses, controls.see_through.value)
             forces.draw(state, sight.tool_bodies, controls.contacts.value)
             self.mouse.draw(sight, controls.handles.value)
@@ -123,13 +132,13 @@ class MainPage:
 
     def _set_stage(self, sight: Sight, stage: Stage, poses: Poses) -> tuple[Bodies, Forces]:
         before, self._stage, figures, scene = self._stage, stage, stage.figures, self.server.scene
-        steerable = bool(sight.mock_tools)
-        if not before or not self._drawn or before.figures is not figures or steerable != self._steerable:
+        extras = sight.mock_tools, figures.scene["regions"]
+        if not before or not self._drawn or before.figures is not figures or extras != self._extras:
             for drawing in self._drawn or ():
                 drawing.remove()
             self._drawn = Bodies(scene, figures, poses), Forces(scene, figures)
-            self._steerable = steerable
-            if steerable:
+            self._extras = extras
+            if sight.mock_tools:
                 self.mouse.attach(figures, self._drawn[0])
         if not before or before.framing is not stage.framing:
             camera.aim(self.server, figures.to_page(figures.extent))

@@ -25,7 +25,8 @@ class Plots:
 
     def add(self, state: Message, tool: str) -> None:
         now, samples = state["time"], self._samples
-        if self._source != (state["session"], tool) or (samples and now < samples[-1][0]):
+        sought = bool(samples) and (now < samples[-1][0] or (state["paused"] and now > samples[-1][0] + 0.5))
+        if sought or self._source != (state["session"], tool):
             self._source = state["session"], tool
             samples.clear()
         if not samples or now > samples[-1][0]:
@@ -43,9 +44,12 @@ class Plots:
 
 def _add_plot(gui: viser.GuiApi, title: str, lines: dict[str, str], least: Sequence[float]) -> viser.GuiUplotHandle:
     """The vertical axis covers at least `least`, so that noise does not fill the plot."""
-    series: Any = ({"label": "s"}, *({"label": name, "stroke": colour, "width": 1.5} for name, colour in lines.items()))
+    looks = {"width": 1.5, "points": {"show": False}}
+    series: Any = ({"label": "s"}, *({"label": name, "stroke": colour, **looks} for name, colour in lines.items()))
     ends = {end: {"pad": 0.1, "soft": soft, "mode": 1} for end, soft in zip(("min", "max"), least, strict=True)}
     scales: Any = {"x": {"time": False}, "y": {"range": ends}}
     axes: Any = ({"size": 36, "space": 45}, {"size": 44, "space": 22})
     data = tuple(np.zeros(1) for _ in series)
-    return gui.add_uplot(data, series, title=title, scales=scales, axes=axes, legend={"live": False}, height=135)
+    return gui.add_uplot(
+        data, series, title=title, scales=scales, axes=axes, legend={"live": False}, height=140, padding=(8, 14, 0, 0)
+    )

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from hapticsim_client.client import Client, ServerError
 from hapticsim_client.viewer.feed import Feed, only_mocks
 from hapticsim_client.viewer.pilot import Pilot
-from hapticsim_client.wire import Message
 
 Job = Callable[[Client], object]
 
@@ -65,14 +64,19 @@ class Remote:
     def __init__(self, connect: Callable[[], Client], feed: Feed) -> None:
         self.pilot = Pilot(feed, self.tell)
         self.speed = 1.0  # of a replay
-        self._feed = feed
+        self.loading = ""  # the scene that the server is building
+        self._connect, self._feed = connect, feed
         self._note, self._noted = "", 0.0
         self._wanted_tick: int | None = None
         self._worker = _Worker(connect(), self.tell, self.pilot.steer)
-        self._stopper = _Worker(connect(), lambda why: self.tell(f"The motors may still be on: {why}"))
+        self._stopper = _Worker(connect(), self._stop_failed)
 
     @property
     def note(self) -> str:
+        if self.loading:
+            return (
+                f"Loading {self.loading}. The first use of a kind of shape or joint compiles it, which takes a while."
+            )
         return self._note if time.monotonic() < self._noted + _NOTE_SECONDS else ""
 
     def tell(self, note: str) -> None:
@@ -103,11 +107,25 @@ class Remote:
         self._worker.add(lambda client: client.request("step"))
 
     def reset(self) -> None:
-        self._start_afresh({"op": "reset"})
+        self._worker.add(self.pilot.rest)  # or the mock's hand would sweep through what has just been set up
+        self._worker.add(Client.reset)
 
     def load(self, scene: str) -> None:
-        self.tell(f"Loading {scene}. The first use of a kind of shape or joint compiles it, which takes a while.")
-        self._start_afresh({"op": "load", "scene": scene})
+        def load() -> None:
+            try:
+                with self._connect() as client:
+                    client.load(scene)
+            except (ServerError, TimeoutError) as error:
+                self.tell(str(error))
+            finally:
+                self.loading = ""
+
+        def start(client: Client) -> None:
+            self.pilot.rest(client)
+            self.loading = scene
+            threading.Thread(target=load, daemon=True).start()  # it may compile for a minute
+
+        self._worker.add(start)
 
     def seek(self, tick: int) -> None:
         """Of the places that a slider passes while the server is busy, only the last is sought."""
@@ -136,10 +154,6 @@ class Remote:
         self._worker.close()
         self._stopper.close()
 
-    def _start_afresh(self, change: Message) -> None:
-        def start(client: Client) -> None:
-            self.pilot.rest(client)  # or the mock's hand would sweep through what has just been set up
-            client.change([change])
-            self.tell("")
-
-        self._worker.add(start)
+    def _stop_failed(self, why: str) -> None:
+        if not (self._feed.sight and self._feed.sight.replay):
+            self.tell(f"The motors may still be on: {why}")

@@ -1,5 +1,6 @@
 """A drawing of a device, in SVG. It is kept out of the scene, at whose scale it would be too large and in the way."""
 
+import functools
 import html
 import itertools
 
@@ -33,7 +34,7 @@ class RigDrawing:
         self._radius = max(float(np.linalg.norm(self._knots, axis=1).max()) * self._zoom, 5.0)
         corners = floats(list(itertools.product(*zip(low, high, strict=True))))
         edges = [pair for pair in itertools.combinations(corners, 2) if np.count_nonzero(pair[0] - pair[1]) == 1]
-        self._frame = "".join(_line(*self._project(floats(edge)), "#cdd2da", 3) for edge in edges)
+        self._frame = "".join(_line(self._project(a), self._project(b), "#cdd2da", 3) for a, b in edges)
         self._motors = "".join(
             f'<rect x="{x - 5:.0f}" y="{y - 5:.0f}" width="10" height="10" rx="2" fill="#3a4252"/>'
             for x, y, _ in self._anchors
@@ -50,13 +51,14 @@ class RigDrawing:
             behind, in_front = (behind + string, in_front) if anchor[2] < grip[2] else (behind, in_front + string)
         ball = f'<circle cx="{grip[0]:.1f}" cy="{grip[1]:.1f}" r="{self._radius:.1f}" fill="#566074"/>'
         caption = f'<text x="-128" y="-96" font-size="12" fill="#667085">{self._caption}</text>'
-        parts = self._frame, behind, ball, in_front, self._motors, _arrow(grip, force), caption, self._key()
+        parts = self._frame, behind, ball, in_front, self._motors, _arrow(grip, force), caption, self._key
         style = "display:block;width:100%;max-height:230px"
         return f'<svg viewBox="-138 -110 276 226" style="{style}" stroke-linecap="round">{"".join(parts)}</svg>'
 
     def _project(self, points: Floats) -> Floats:
         return floats((points - self._middle) * self._zoom @ _AXES.T)
 
+    @functools.cached_property
     def _key(self) -> str:
         most = max(self._limits)
         stops = "".join(

@@ -24,14 +24,13 @@ def block(*lines: str) -> str:
 
 
 def waiting(endpoint: str, note: str) -> str:
-    advice = f"Waiting for hapticsim serve at {endpoint}. The device's state is not known."
+    advice = f"Waiting for a server at {endpoint}, which may need keys. The device's state is not known."
     return block(_light(_RED, "No server"), _line(advice, _GREY), _alert(note, _AMBER))
 
 
 def summary(sight: Sight) -> str:
     """It keeps its height, so that the buttons under it stay where they are."""
-    state, scene = sight.state, sight.description["scene"]
-    title = scene["title"] or scene["source"].replace("\\", "/").rpartition("/")[2]
+    state, title = sight.state, sight.description["scene"]["title"] or sight.scene_name
     timing = state["timing"]
     pace = "Replay" if sight.replay else f"{timing['rate']:.0f} Hz, {timing['lost']} ticks lost"
     trial = f", trial {state['trial']}" if state["trial"] else ""

@@ -25,8 +25,8 @@ class LocalServer(viser.ViserServer):
         self.gui.configure_theme(show_share_button=False, show_logo=False, brand_color=(47, 111, 191))
         self.scene.configure_default_lights(enabled=False)
         self.scene.configure_environment_map(None)
-        self.scene.add_light_hemisphere("/sky", ground_color=(150, 145, 140), intensity=2.3, position=(0, 0, 1))
-        self.scene.add_light_directional("/sun", intensity=2.6, position=(-0.35, -1.0, 1.5), cast_shadow=True)
+        self.scene.add_light_hemisphere("/sky", ground_color=(120, 115, 110), intensity=1.9, position=(0, 0, 1))
+        self.sun = self.scene.add_light_directional("/sun", intensity=2.6, position=(-0.35, -1, 1.5), cast_shadow=True)
 
     @property
     def address(self) -> str:
