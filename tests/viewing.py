@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from hapticsim_client.viewer.app import Viewer
-from serving import wait_for
+from serving import START_PATIENCE, wait_for
 
 
 class Viewing:
@@ -27,7 +27,7 @@ class Viewing:
         def is_there():
             assert self._thread.is_alive()
             sight = self.viewer.drawn
-            return sight and sight.state["session"] == status["session"] and sight.state["tick"] >= status["tick"]
+            return sight and all(sight.state[key] >= status[key] for key in ("tick", "revision"))
 
         wait_for(is_there)
 
@@ -35,7 +35,7 @@ class Viewing:
         """Waits for all that the page has asked for."""
         finished = threading.Event()
         self.remote.with_hand(lambda client: finished.set())
-        wait_for(finished.is_set)
+        wait_for(lambda: finished.is_set() and not self.remote.loading, START_PATIENCE)
 
     def press(self, body, point):
         figures = self.viewer.stage.figures

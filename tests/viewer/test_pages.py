@@ -1,0 +1,185 @@
+import re
+import signal
+import socket
+import subprocess
+import urllib.request
+from html.parser import HTMLParser
+
+import pytest
+from websockets.exceptions import InvalidStatus
+from websockets.sync.client import connect
+
+from hapticsim.cli import main
+from hapticsim.devices.mock import Mock
+from hapticsim.devices.rig import load_rig
+from hapticsim_client.viewer import status
+from hapticsim_client.viewer.feed import Sight
+from hapticsim_client.viewer.rig import RigDrawing, tension_colour
+from hapticsim_client.viewer.web import LocalServer
+from serving import COMMAND, PATIENCE, WALL, wait_for
+from viewing import Viewing
+
+MARKUP = '"><script>alert(1)</script><img src=x>'
+
+
+class Parsed(HTMLParser):
+    def __init__(self, text):
+        super().__init__()
+        self.tags, self.text = [], ""
+        self.feed(text)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def node(page, name):
+    return page.server.scene.get_handle_by_name(name)
+
+
+def test_the_page_stops_a_real_device_and_nothing_on_it_starts_that_again(start_server):
+    with Mock(load_rig(), demo=False) as board:  # to the server it is a port like any other
+        server = start_server(WALL, "--device", board.port, "--calibrate")
+        with Viewing(server.endpoint) as viewing:
+            remote = viewing.remote
+            server.armed()
+            viewing.catch_up(server)
+            remote.stop_motors()
+            wait_for(lambda: server.client.status()["devices"][0]["state"] in ("stopped", "fault"))
+            server.client.events()
+            viewing.drag("finger", start=[0, 0, 0.015], end=[0, 0, 0])
+            for ask in (
+                remote.step,
+                remote.toggle_pause,
+                remote.reset,
+                lambda: remote.load("blocks"),
+                remote.arm_mocks,
+            ):
+                ask()
+                viewing.done()
+            assert "cannot start a real device" in remote.note
+            server.after(50)
+            events = server.client.events()
+            assert {"pause", "resume", "scene"} <= {event["kind"] for event in events}
+            assert not [event for event in events if event.get("state") in ("ramping", "on")]
+            assert not any(board.observe()["commands"])
+        server.stop()
+
+
+def test_a_participant_sees_the_bodies_alone_and_no_sign_of_a_new_stiffness(start_server):
+    server = start_server(WALL)
+    with Viewing(server.endpoint) as viewing:
+        page, participant = viewing.viewer.main, viewing.viewer.participant
+        server.client.move_hand([0, 0, -0.02])
+        state = server.until(lambda state: state["tools"]["grip"]["scene_position"][2] < 0.003)
+        wait_for(lambda: server.armed() and node(page, "/arrows") and node(page, "/arrows").visible)
+        tail, tip = node(page, "/arrows").points[0]
+        assert (tip - tail)[2] > 0.1  # the floor pushes the tool up
+        viewing.catch_up(server)
+        ball, figures = node(participant, "/bodies/0"), viewing.viewer.stage.figures
+        assert figures.from_page(ball.batched_positions[0])[2] == pytest.approx(0.01, abs=1e-4)
+        assert figures.from_page(node(page, "/grips").batched_positions[0])[2] < 0.008
+        assert [node(participant, name) for name in ("/grips", "/springs", "/arrows", "/on-hands", "/patches")] == [
+            None
+        ] * 5
+
+        region = {"radius": 0.01, "effects": {"viscosity": 1}}
+        server.client.request("edit", material={"wall": {"stiffness": 300}}, add={"region": [region]})
+        wait_for(lambda: viewing.viewer.drawn.state["revision"] > state["revision"])
+        assert node(participant, "/bodies/0") is ball
+        assert node(page, "/regions/0")
+        assert not node(participant, "/regions/0")
+        server.client.add_body("crate", position=[0.03, 0, 0.01], shape={"type": "box", "size": [0.02] * 3})
+        wait_for(lambda: node(participant, "/bodies/1"))
+
+
+def test_words_from_a_server_stay_text():
+    device = {"tool": MARKUP, "port": MARKUP, "mock": False, "rig": load_rig().describe() | {"name": MARKUP}}
+    grip = {"position": [0] * 3, "orientation": [1, 0, 0, 0], "force": [0, 0, 1], "tensions": [1] * 8, "held": MARKUP}
+    grip |= {"device": {"state": MARKUP, "message": MARKUP + "1"}}
+    state = {"time": 1.0, "trial": 0, "fault": MARKUP + "2", "warnings": [MARKUP + "3"], "tools": {MARKUP: grip}}
+    state |= {"timing": {"rate": 1000, "lost": 0}}
+    sight = Sight({"mode": "serve", "scene": {"title": MARKUP, "source": ""}, "devices": [device]}, state)
+    for text, times in [
+        (status.summary(sight), 5),
+        (status.alerts(sight, MARKUP), 4),
+        (status.waiting(MARKUP, MARKUP), 2),
+        (RigDrawing(device).draw(grip), 1),
+    ]:
+        parsed = Parsed(text)
+        assert parsed.text.count(MARKUP) == times
+        assert not {tag for tag, _ in parsed.tags} & {"script", "img"}
+
+
+@pytest.mark.parametrize("name", ["G6X5R", "4-BigR"])
+def test_each_string_has_the_colour_of_its_own_tension(name):
+    rig = load_rig(name)
+    tensions = [string.max_tension * number / (len(rig.strings) - 1) for number, string in enumerate(rig.strings)]
+    grip = {"position": [0, 0, 0], "orientation": [1, 0, 0, 0], "force": [0, 0, 0], "tensions": tensions}
+    drawing = RigDrawing({"tool": "grip", "rig": rig.describe()}).draw(grip)
+    strokes = [attributes["stroke"] for tag, attributes in Parsed(drawing).tags if tag == "line"]
+    for tension, string in zip(tensions, rig.strings, strict=True):
+        assert strokes.count(tension_colour(tension, string.max_tension)) == 1
+    (slack_red, _, slack_blue), (taut_red, _, taut_blue) = (bytes.fromhex(tension_colour(t, 6)[1:]) for t in (0, 6))
+    assert slack_blue > 2 * slack_red
+    assert taut_red > 2 * taut_blue
+
+
+def test_the_page_is_on_loopback_and_closed_to_other_sites(monkeypatch):
+    monkeypatch.setattr("viser._viser.ViserTunnel", lambda *_: pytest.fail("it opened a public tunnel"))
+    server = LocalServer(0)
+    try:
+        assert server.get_host() == "127.0.0.1"
+        address = f"ws://127.0.0.1:{server.get_port()}"
+        for origin in ("http://other.invalid", "http://localhost.other.invalid", "null"):
+            with pytest.raises(InvalidStatus, match="403"):
+                connect(address, origin=origin, proxy=None, open_timeout=PATIENCE)
+        with connect(address, origin=server.address, proxy=None, open_timeout=PATIENCE) as own:
+            assert own.response.status_code == 101
+        assert server.request_share_url() is None
+    finally:
+        server.stop()
+
+
+def test_serve_with_view_prints_a_page_that_ends_when_the_server_is_killed(start_server):
+    def is_closed():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", int(port))) != 0
+
+    server = start_server(WALL, "--view")
+    address, port = wait_for(lambda: re.search(r"Viewer: (http://127\.0\.0\.1:(\d+))", server.output)).groups()
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address, timeout=PATIENCE) as reply:
+        assert b"<html" in reply.read().lower()
+    server.process.kill()
+    wait_for(is_closed)
+
+
+def test_ctrl_c_ends_it_quietly_with_no_server(tmp_path):
+    command = [*COMMAND, "view", "--port", "0", "--endpoint", f"ipc://{tmp_path}/s"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as process:
+        try:
+            assert process.stdout.readline().startswith("Viewer: http://127.0.0.1:")
+            process.send_signal(signal.SIGINT)
+            assert process.communicate(timeout=PATIENCE)[0] == ""
+            assert process.returncode == 0
+        finally:
+            process.kill()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["--endpoint", "nowhere"], "'nowhere' is not an address"),
+        (["--keys", "missing"], "key file is missing"),
+        (["--port", "70000"], "is not a port"),
+    ],
+)
+def test_bad_input_is_explained(arguments, words, capsys):
+    try:
+        code = main(["view", *arguments])
+    except SystemExit as ending:
+        code = ending.code
+    assert code == 2
+    assert words in capsys.readouterr().err
