@@ -1,8 +1,10 @@
 """One tick. The same model, inputs and state give the same bits."""
 
+import math
+
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import HUGE, compose, matrix, normalised, power, smaller, turn_by
-from hapticsim.physics.base.vectors import Vec6, dot
+from hapticsim.physics.base.algebra import HUGE, Mat3, compose, matrix, normalised, power, smaller, turn_by
+from hapticsim.physics.base.vectors import Vec3, Vec6, dot
 from hapticsim.physics.bodies import LOOK_AHEAD, SKIN, place, publish, publish_joints, surface_speed, tumble
 from hapticsim.physics.forces import find_velocities, list_bodies, wake_driven
 from hapticsim.physics.layout.jobs import (
@@ -16,8 +18,8 @@ from hapticsim.physics.layout.jobs import (
     INTEGRATE,
     TICKS_WHILE_EVENTS_FIT,
 )
-from hapticsim.physics.layout.model import NONE, SEMI_IMPLICIT
-from hapticsim.physics.layout.state import NOT_FINITE
+from hapticsim.physics.layout.model import NONE, SEMI_IMPLICIT, Body
+from hapticsim.physics.layout.state import NOT_FINITE, Motion
 from hapticsim.physics.layout.world import COLLIDE, EXPLICIT, JOINTS, SOLVE, TOOLS, World, fail, run
 from hapticsim.physics.sleep import sleep_islands
 
@@ -59,6 +61,14 @@ def _solve_tick(world: World) -> None:
 
 
 @kernel
+def _spin_after_bounce(body: Body, motion: Motion, rot: Mat3, spin: Vec3) -> Vec3:
+    """In the axes of a body that has turned to `rot`: the same angular momentum, as far as that adds no energy."""
+    turning = motion.inertia @ spin
+    local = body.inverse_inertia @ (turning @ rot)
+    return local * math.sqrt(smaller(1.0, dot(spin, turning) / (dot(local, turning @ rot) + 1e-300)))
+
+
+@kernel
 def _advance_bodies(world: World) -> None:
     dt = world.dt
     for number in range(world.awake_count):
@@ -73,8 +83,10 @@ def _advance_bodies(world: World) -> None:
             motion.twist = node.solved
         else:
             orientation, local = tumble(body, motion.orientation, spin @ motion.pose.rot, dt)
-            bounced = (node.solved.angular - spin) @ motion.pose.rot
-            motion.twist = Vec6(node.solved.linear, matrix(orientation) @ (local + bounced))
+            rot, bounced = matrix(orientation), node.solved.angular - spin
+            if dot(bounced, bounced) > 0.0:
+                local = _spin_after_bounce(body, motion, rot, node.solved.angular)
+            motion.twist = Vec6(node.solved.linear, rot @ local)
         place(world, index, motion.pose.pos + node.drift.linear * dt, orientation)
 
 

@@ -41,7 +41,8 @@ class Engine:
     def _make_views(self) -> None:
         tables, world = self._tables, self.world
         self.inputs = {name: numbers(tables[name]) if tables[name].dtype.names else tables[name] for name in INPUTS}
-        self.grip, self.buttons, self.applied, self.effort = (self.inputs[name] for name in INPUTS[:4])
+        self.buttons: NDArray[np.int64] = tables["buttons"]
+        self.grip, self.applied, self.effort = (self.inputs[name] for name in ("grip", "applied", "effort"))
         self.target, self.target_velocity, self.gains, self.servo = (self.inputs[name] for name in INPUTS[4:])
         framed = [numbers(tables[name]) for name in FRAME]
         self.pose, self.velocity, self.joint_position, self.joint_velocity, self.joint_reaction = framed
@@ -189,6 +190,6 @@ class LocalModel:
     def capture(self, engine: Engine) -> None:
         self._run(jobs.CAPTURE, engine.address)
 
-    def step(self, grip: Floats, buttons: NDArray[Any]) -> None:
+    def step(self, grip: Floats, buttons: NDArray[np.int64]) -> None:
         self._grip[:], self._buttons[:] = grip, buttons
         self._run(jobs.STEP_LOCAL, 0)

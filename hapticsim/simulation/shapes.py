@@ -44,7 +44,7 @@ class Shapes:
         fields = {
             "first_piece": first,
             "pieces": len(pieces),
-            "simple": len(pieces) == 1,
+            "simple": len(pieces) == 1 and not kinds & {layout.MESH, layout.TUBE},
             "unbounded": layout.PLANE in kinds,
             "box_centre": (low + high) / 2,
             "box_half": (high - low) / 2,

@@ -258,9 +258,9 @@ def test_no_event_is_lost_in_a_long_step():
         material={"restitution": 1},
         max_contacts=4,
     )
-    whole = (sim.step(30_000), sim.take_events())[1]
+    whole = (sim.step(50_000), sim.take_events())[1]
     sim.reset()
-    single = [event for _ in range(300) for event in (sim.step(100), sim.take_events())[1]]
+    single = [event for _ in range(500) for event in (sim.step(100), sim.take_events())[1]]
     assert len(whole) > len(sim._engine.world.events)
     assert [event | {"tick": 0} for event in whole] == [event | {"tick": 0} for event in single]
 

@@ -1,7 +1,7 @@
 """Footprints on a mesh's triangles or a tube's sectors are gathered, and those in one plane joined into one patch."""
 
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import Pose, to_local
+from hapticsim.physics.base.algebra import Pose, smaller, to_local
 from hapticsim.physics.base.vectors import dot
 from hapticsim.physics.collision.polygons import deepest, flat, thin_out, wrap
 from hapticsim.physics.layout.work import Touch
@@ -46,11 +46,13 @@ def _join(world: World, cluster: Touch, touch: Touch) -> bool:
 @kernel
 def gather(world: World) -> None:
     """Add `world.touch`, if it is near enough. When the list is full, the furthest gives way."""
-    touch, furthest = world.touch, 0
+    touch, query, furthest = world.touch, world.query, 0
+    query.gap = 0.0 if touch.passes or dot(query.lead, query.lead) > 0.0 else query.gap
     if touch.count == 0 or touch.passes:
         return
-    touch.depth, touch.lead = deepest(touch.points, touch.count, touch.field), world.query.lead
-    if touch.depth < -world.query.margin:
+    touch.depth, touch.lead = deepest(touch.points, touch.count, touch.field), query.lead
+    query.gap = smaller(query.gap, -0.5 * touch.depth)  # a gap along a normal may be more than the distance
+    if touch.depth < -query.needed:
         return
     for index in range(world.cluster_count):
         if _join(world, world.clusters[index], touch):

@@ -34,6 +34,8 @@ from hapticsim.physics.layout.state import Pair
 from hapticsim.physics.layout.world import OVERLAP, SHAPES, World, run
 
 GRAZE = 5e-5  # m: a step this low, such as a seam between flush surfaces, is passed over
+SPARE = 0.05  # of the thinner body
+RECHECK = 64  # ticks between looks at two links that have overlapped from the start
 
 
 @kernel
@@ -76,12 +78,12 @@ def _recall(world: World, pair: Pair) -> bool:
 
 
 @kernel
-def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> float:
-    """Keep the contacts of two pieces. The result is a gap that they have at least."""
+def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> None:
     query, touch = world.query, world.touch
     query.piece_a, query.piece_b, query.loaded = piece_a, piece_b, False
     if _recall(world, pair):
-        return 0.0
+        query.gap = 0.0
+        return
     a, b = world.pieces[piece_a], world.pieces[piece_b]
     first, second = world.motions[pair.a], world.motions[pair.b]
     thickness = smaller(a.thickness, b.thickness)
@@ -92,20 +94,19 @@ def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> flo
     primitive = (a.kind <= BOX or a.kind == PLANE) and (b.kind <= BOX or b.kind == PLANE)
     if not primitive or pair.mix.stiffness > 0.0:
         run(world, SHAPES, 0, 0)
-        return -touch.depth
-    attempt, gap = 0, 0.0
+        return
+    attempt = 0
     while attempt != NONE:
         _collide_primitives(world)
-        gap = -touch.depth if attempt == 0 else gap
+        query.gap = smaller(query.gap, -touch.depth)
         attempt = look_further(query, touch, attempt, thickness, query.loaded)
-    if touch.count == 0 or touch.passes or touch.depth < -query.margin:
-        return gap
+    if touch.count == 0 or touch.passes or touch.depth < -query.needed:
+        return
     if a.kind != SPHERE and b.kind != SPHERE and is_deep(touch.depth, thickness):
         run(world, OVERLAP, 0, 0)
     index = keep(world, touch, False)
     if index != NONE and touch.feature != NONE and dot(query.lead, query.lead) == 0.0:
         remember_boxes(world.contacts[index], world.placed[piece_a], world.placed[piece_b], touch.feature)
-    return gap
 
 
 @kernel
@@ -146,14 +147,21 @@ def _overlaps(world: World, pair: Pair) -> bool:
 def _collide_pair(world: World, index: int, margin: float) -> None:
     pair, query = world.pairs[index], world.query
     first, second = world.bodies[pair.a], world.bodies[pair.b]
-    query.pair, query.margin, live = index, margin, world.live_count
-    if first.simple and second.simple:
+    if pair.ignored and world.header[0].age % RECHECK != index % RECHECK:
+        return
+    # A pair with no contact looks further than it must, and is then left alone until that gap may have closed.
+    query.margin, simple = margin, first.simple and second.simple
+    if pair.first == NONE and not simple:
+        query.margin = 2.0 * margin + SPARE * smaller(first.thickness, second.thickness)
+    query.pair, query.needed, query.gap, live = index, margin, query.margin, world.live_count
+    if simple:
         query.axis, query.hint_a, query.hint_b = pair.axis, pair.hint_a, pair.hint_b
-        pair.gap = _collide_pieces(world, pair, first.first_piece, second.first_piece)
+        query.gap = HUGE
+        _collide_pieces(world, pair, first.first_piece, second.first_piece)
         pair.axis, pair.hint_a, pair.hint_b = query.axis, query.hint_a, query.hint_b
     else:
-        pair.gap = 0.0
         _collide_compounds(world, pair)
+    pair.gap = query.gap
     if first.robot != NONE and first.robot == second.robot and (pair.visit == NONE or pair.ignored):
         drop_unseen(world, pair)
         pair.ignored = _overlaps(world, pair)

@@ -21,10 +21,10 @@ GIVE = 0.9  # of the thinner piece's half width: a soft contact turns hard at th
 @kernel
 def _keep_touch(world: World, x: Solid, y: Solid) -> None:
     touch, query = world.touch, world.query
-    if touch.count == 0 or touch.passes or touch.depth < -query.margin:
+    if touch.count == 0 or touch.passes or touch.depth < -query.needed:
         return
     soft, thickness = world.pairs[query.pair].mix.stiffness > 0.0, smaller(x.piece.thickness, y.piece.thickness)
-    if soft and touch.depth - GIVE * thickness > -query.margin:
+    if soft and touch.depth - GIVE * thickness > -query.needed:
         touch.field -= CENTRE * (GIVE * thickness)
         keep(world, touch, False)
         touch.field += CENTRE * (GIVE * thickness)
@@ -35,9 +35,9 @@ def _keep_touch(world: World, x: Solid, y: Solid) -> None:
 
 
 @kernel
-def _collide(world: World, x: Solid, y: Solid, flipped: bool) -> float:
-    """y is the later kind. Returns an overlap that they do not exceed."""
-    query, touch, depth = world.query, world.touch, 0.0
+def _collide(world: World, x: Solid, y: Solid, flipped: bool) -> None:
+    """y is the later kind."""
+    query, touch, depth = world.query, world.touch, -world.query.margin
     world.cluster_count = 0
     if y.piece.kind == PLANE:
         clear_touch(touch)
@@ -55,21 +55,21 @@ def _collide(world: World, x: Solid, y: Solid, flipped: bool) -> float:
     else:
         axis, depth = touch_swept(world, x, y, -query.axis if flipped else query.axis, flipped, query.loaded)
         query.axis = -axis if flipped else axis
+    query.gap = smaller(query.gap, -depth)
     gathered = y.piece.kind == MESH or y.piece.kind == TUBE
     for index in range(world.cluster_count if gathered else 1):
         if gathered:
             copy_touch(touch, world.clusters[index])
             query.lead = touch.lead
         _keep_touch(world, x, y)
-    return depth
 
 
 def collide_shapes(world: World, _first: int, _second: int) -> int:
-    """Keep the queried pieces' contacts, and leave in `world.touch` a depth that they do not exceed."""
+    """Keep the queried pieces' contacts."""
     query, a, b = world.query, world.solids[0], world.solids[1]
     load_solid(world, a, query.piece_a, query.hint_a)
     load_solid(world, b, query.piece_b, query.hint_b)
     flipped = a.piece.kind > b.piece.kind or (a.piece.kind == b.piece.kind == TUBE and a.piece.radius > b.piece.radius)
-    world.touch.depth = _collide(world, b if flipped else a, a if flipped else b, flipped)
+    _collide(world, b if flipped else a, a if flipped else b, flipped)
     query.hint_a, query.hint_b = a.hint, b.hint
     return 0

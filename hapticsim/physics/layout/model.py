@@ -18,7 +18,7 @@ class Body(Struct):
     jointed: bool  # it is a link, or the root of a tree
     isotropic: bool
     unbounded: bool  # it has a plane
-    simple: bool  # it is one piece, and not a mesh
+    simple: bool  # it is one piece, and a convex one
     mass: float
     heft: float  # kg: the mass that its contacts are made stiff enough for
     lightness: float  # 1/kg of all that is welded to it: turns an error in impulse into one in speed

@@ -229,7 +229,9 @@ class Query(Struct):
     pair: int
     piece_a: int
     piece_b: int
-    margin: float
+    margin: float  # m: how far to look
+    needed: float  # m: how near a footprint must be to become a contact
+    gap: float  # m: the least that has been seen
     graze: float
     loaded: bool  # they bore a load in the last tick
     hint_a: int
