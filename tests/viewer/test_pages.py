@@ -2,8 +2,10 @@ import re
 import signal
 import socket
 import subprocess
+import threading
 import urllib.request
 from html.parser import HTMLParser
+from types import SimpleNamespace
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -12,7 +14,7 @@ from websockets.sync.client import connect
 from hapticsim.cli import main
 from hapticsim.devices.mock import Mock
 from hapticsim.devices.rig import load_rig
-from hapticsim_client.viewer import status
+from hapticsim_client.viewer import pacing, status
 from hapticsim_client.viewer.feed import Sight
 from hapticsim_client.viewer.rig import RigDrawing, tension_colour
 from hapticsim_client.viewer.web import LocalServer
@@ -125,6 +127,26 @@ def test_each_string_has_the_colour_of_its_own_tension(name):
     (slack_red, _, slack_blue), (taut_red, _, taut_blue) = (bytes.fromhex(tension_colour(t, 6)[1:]) for t in (0, 6))
     assert slack_blue > 2 * slack_red
     assert taut_red > 2 * taut_blue
+
+
+def test_a_window_that_falls_behind_is_sent_nothing_until_it_answers(monkeypatch):
+    def window(answers):
+        return SimpleNamespace(local_storage=SimpleNamespace(get_item=lambda key: answers.wait(PATIENCE)))
+
+    clock, slow, quick = [0.0], threading.Event(), threading.Event()
+    monkeypatch.setattr(pacing, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    windows = {0: window(slow)}
+    pacer = pacing.Pacer(SimpleNamespace(get_clients=lambda: windows))
+    assert pacer.take_turn()
+    for clock[0] in (0.5, 60.0):
+        assert not pacer.take_turn()
+    quick.set()
+    windows[1] = window(quick)
+    assert pacer.take_turn()  # one that has long been silent does not hold up another
+    del windows[1]
+    assert not pacer.take_turn()
+    slow.set()
+    wait_for(pacer.take_turn)
 
 
 def test_the_page_is_on_loopback_and_closed_to_other_sites(monkeypatch):

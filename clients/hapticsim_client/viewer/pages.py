@@ -12,6 +12,7 @@ from hapticsim_client.viewer.feed import Feed, Sight
 from hapticsim_client.viewer.figures import Figures, Poses, looks_alike
 from hapticsim_client.viewer.forces import Forces
 from hapticsim_client.viewer.mouse import Mouse
+from hapticsim_client.viewer.pacing import Pacer
 from hapticsim_client.viewer.plots import Plots
 from hapticsim_client.viewer.remote import Remote
 from hapticsim_client.viewer.rig import RigDrawing
@@ -43,6 +44,7 @@ class Stage:
 class ParticipantPage:
     def __init__(self, port: int, remote: Remote) -> None:
         self.server = LocalServer(port)
+        self._pacer = Pacer(self.server)
         self.server.gui.set_panel_label("hapticsim")
         self.server.gui.main_panel.set_width(200)
         self._stop = add_stop(self.server.gui, remote)
@@ -54,6 +56,8 @@ class ParticipantPage:
         self._status.content = status.for_participant(None)
 
     def show(self, sight: Sight, stage: Stage, poses: Poses) -> None:
+        if not self._pacer.take_turn():
+            return
         before, self._stage = self._stage, stage
         with self.server.atomic():
             if not before or not self._bodies or before.figures is not stage.figures:
@@ -82,9 +86,11 @@ class Instruments:
     def clear(self) -> None:
         self._drawing.content = ""
 
-    def show(self, sight: Sight, plotted: str) -> None:
+    def sample(self, state: Message, tool: str) -> None:
+        self._plots.add(state, tool if tool in state["tools"] else next(iter(state["tools"]), ""))
+
+    def show(self, sight: Sight) -> None:
         tools, now = sight.state["tools"], time.monotonic()
-        self._plots.add(sight.state, plotted if plotted in tools else next(iter(tools), ""))
         if sight.description["devices"] is not self._devices:
             self._devices = sight.description["devices"]
             self._rigs = [RigDrawing(device) for device in self._devices]
@@ -98,7 +104,7 @@ class Instruments:
 
 class MainPage:
     def __init__(self, server: LocalServer, feed: Feed, remote: Remote, participant: str) -> None:
-        self.server, self._remote = server, remote
+        self.server, self._remote, self._pacer = server, remote, Pacer(server)
         server.gui.set_panel_label("hapticsim")
         server.gui.main_panel.dock_right()
         server.gui.main_panel.set_width(280)
@@ -116,6 +122,9 @@ class MainPage:
 
     def show(self, sight: Sight, stage: Stage, poses: Poses) -> None:
         controls, state = self.controls, sight.state
+        self._instruments.sample(state, controls.plotted.value)
+        if not self._pacer.take_turn():
+            return
         with self.server.atomic():
             bodies, forces = self._set_stage(sight, stage, poses)
             self.server.sun.cast_shadow = controls.shadows.value
@@ -125,7 +134,7 @@ class MainPage:
         if self._fit_asked:
             self._fit_asked = False
             camera.aim(self.server, stage.figures.to_page(stage.figures.bounds(poses)))
-        self._instruments.show(sight, controls.plotted.value)
+        self._instruments.show(sight)
         if time.monotonic() >= self._next_panel:
             self._next_panel = time.monotonic() + _PANEL_SECONDS
             controls.show(sight, self.mouse.tool)
