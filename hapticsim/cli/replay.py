@@ -95,6 +95,8 @@ def _open_table(arguments: argparse.Namespace) -> "Playback":
         raise InputError(
             f"{arguments.log}: a table has no recorded states to verify. --record it, and verify that log."
         )
+    if arguments.rate and not 1 <= arguments.rate <= 1e6:
+        raise InputError(f"--rate {arguments.rate:g}: it must be between 1 and 1,000,000 ticks a second")
     scene, rigs = load_scene(arguments.scene), [load_rig(rig) for rig in arguments.rig]
     motion = read_motion(arguments.log, scene, rigs)
     for warning in motion.warnings:

@@ -3,6 +3,7 @@
 import base64
 import html
 import io
+import textwrap
 import warnings
 from typing import BinaryIO
 
@@ -51,7 +52,7 @@ def write_report(file: BinaryIO, ending: str, overview: Overview) -> None:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # from a name in a script that the font lacks
         if ending != ".html":
-            save_figure(overview, f"{name}\n{verdict(overview)}", file, ending[1:])
+            save_figure(overview, f"{name}\n{textwrap.fill(verdict(overview), 110)}", file, ending[1:])
             return
         save_figure(overview, "", picture, "png")
     texts = {"name": name, "facts": facts(overview), "verdict": verdict(overview)}
@@ -107,5 +108,5 @@ def _row(trial: Trial, rate: float) -> str:
         for key, (_, scale, style) in _FIGURES.items():
             cells.append("" if (value := found[key]) is None else format(value * scale, style))
     start = '<tr class="suspect">' if trial.doubts else "<tr>"
-    notes = f'<td><b>{trial.doubts}</b> <span class="quiet">{trial.blemishes}</span></td>'
+    notes = f'<td><b>{trial.doubts}</b> <div class="quiet">{trial.blemishes}</div></td>'
     return start + "".join(f"<td>{html.escape(cell)}</td>" for cell in cells) + notes + "</tr>"

@@ -22,6 +22,8 @@ def rehearse(runs: Sequence[Run]) -> None:
             run.playback()
         except InputError as error:
             first = first or InputError(str(error).replace(run.path, run.name))
+        except Exception:  # its own row will say why, and the other runs must not be lost
+            continue
         else:
             return
     if first:

@@ -148,6 +148,7 @@ def _disturbances(numbers: Columns, hands: list[Columns], rate: float) -> Column
     delay = numbers["lost"] / rate + numbers["lateness"] + numbers["cost"]
     serious = flags | {
         "late": flags["late"] & (delay > np.where(felt, _FELT_DELAY, _SEEN_DELAY)),
+        "ramping": flags["ramping"] & felt,
         "passivity": any_hand(
             lambda hand: hand["passivity"] & (hand["error"] > _FELT_FORCE + _FELT_SHARE * hand["wanted"])
         ),

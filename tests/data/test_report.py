@@ -25,6 +25,7 @@ def test_the_page_names_the_suspect_trials_and_no_others(command):
     rows["lost"][2500], rows["lost"][3500] = 1, 5
     rows["flags"][[4500, 5500]], rows["delivered"][[4500, 5500], 0, 0] = Flag.PASSIVITY, (0.02, 0.5)
     rows["lost"][6500], rows["touch"][6500], rows["wanted"][6500] = 5, 0, 0  # in free space
+    rows["flags"][6500] = Flag.RAMPING
     rows["late"][7100:7200] = 7e-4
     write_log(Path("run.mcap"), rows, {tick: [mark("<script>$x^")] for tick in range(1, 9000, 1000)})
     assert "Suspect trials (5 of 9): 2, 4, 6, 8, 9." in command("report", "run.mcap").out
