@@ -72,7 +72,7 @@ class Server:
     def loop_pid(self):
         return int(wait_for(lambda: re.search(r"The loop is process (\d+)", self.output))[1])
 
-    def armed(self):
+    def armed(self, states=("on",)):
         """The newest state, once every force is fully on. A busy machine can starve a mock, which is a fault."""
 
         def is_on():
@@ -80,7 +80,7 @@ class Server:
             for device in devices:
                 if device["state"] in ("fault", "stopped"):
                     self.client.request("arm" if device["centre_counts"] else "calibrate", tool=device["tool"])
-            return all(device["state"] == "on" for device in devices)
+            return all(device["state"] in states for device in devices)
 
         wait_for(is_on)
         return self.after(1)
@@ -89,9 +89,9 @@ class Server:
         """The first fresh state that is at least this many ticks from now."""
         return self.client.latest(after=self.client.status()["tick"] + ticks)
 
-    def until(self, condition):
+    def until(self, condition, states=("on",)):
         """The first state for which `condition` is true, with the forces on."""
-        return wait_for(lambda: condition(state := self.armed()) and state)
+        return wait_for(lambda: condition(state := self.armed(states)) and state)
 
     def stop(self):
         """Ends it as Ctrl-C does, and returns its exit status."""

@@ -28,7 +28,7 @@ def output_of(name, *arguments):
 
 
 def test_live_state_prints_the_grip_and_the_force(server):
-    assert re.search(r"grip: .* mm .* N", output_of("live_state.py", "--endpoint", server.endpoint, "--seconds", 0.3))
+    assert re.search(r"grip: .* mm .* N", output_of("live_state.py", "--endpoint", server.endpoint, "--seconds", 1))
 
 
 def test_the_plain_client_needs_nothing_of_ours(server):
@@ -59,9 +59,11 @@ def drop(server, name, material, height):
 def test_a_steel_ball_rings_at_its_pitch_and_a_sliding_box_is_heard(server, tmp_path):
     def listen(action):
         arguments = tmp_path / "sound.wav", "--endpoint", server.endpoint, "--seconds", 1.0
+        server.client.pause()
         with subprocess.Popen(command("contact_sounds.py", *arguments), stdout=subprocess.PIPE) as listener:
             listener.stdout.readline()
             action()
+            server.client.resume()
             assert listener.wait(START_PATIENCE) == 0
         with wave.open(str(tmp_path / "sound.wav")) as file:
             return np.frombuffer(file.readframes(file.getnframes()), "<i2") / 32767

@@ -138,4 +138,4 @@ def _read_header(path: Path) -> Message:
                 f"{path}: this log has format {header['version']}, from a later hapticsim. Upgrade to read it."
             )
         return header
-    raise LogError(f"{path}: this MCAP file is not a log that --record wrote, or was cut off before its header")
+    raise LogError(f"{path}: this MCAP file is not a log that --record wrote (an export is not one), or has no header")

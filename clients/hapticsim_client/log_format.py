@@ -1,6 +1,7 @@
 """What a log holds, and how each message in it is encoded. docs/logs.md describes the same for other readers."""
 
 import json
+import threading
 import zlib
 from typing import Any
 
@@ -37,6 +38,15 @@ CONTROLLED = ("effort", "target", "applied")
 CONTROL_ROW = np.dtype([("tick", "<i8"), ("array", "u1"), ("index", "<u4"), ("value", "<f8")])
 
 _LARGEST_MESSAGE = 2**31
+
+
+class _Tools(threading.local):
+    def __init__(self) -> None:
+        self.compressor = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_each_thread = _Tools()
 
 
 class LogError(ValueError):
@@ -120,7 +130,7 @@ def encode(topic: str, value: Any) -> bytes:
     if ENCODINGS[topic] == "json":
         return json.dumps(value).encode()
     data = value.tobytes() if ENCODINGS[topic] == "rows+zstd" else wire.pack(value)
-    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
+    return _each_thread.compressor.compress(data)
 
 
 def checksum(topic: str, data: bytes) -> int:
@@ -137,7 +147,7 @@ def decode(topic: str, data: bytes, sequence: int = 0) -> Any:
             return json.loads(data)
         if not 0 <= zstandard.frame_content_size(data) <= _LARGEST_MESSAGE:
             raise ValueError("a message has an impossible size")
-        data = zstandard.decompress(data)
+        data = _each_thread.decompressor.decompress(data)
         return data if ENCODINGS[topic] == "rows+zstd" else wire.unpack(data)
     except (zstandard.ZstdError, RecursionError) as error:
         raise ValueError(str(error)) from None

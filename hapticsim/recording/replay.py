@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from hapticsim._errors import SimulationError
-from hapticsim.recording.playback import Playback
+from hapticsim.recording.playback import Listener, Playback
 from hapticsim.recording.recorder import Recorder, new_header
 from hapticsim.recording.writer import LogWriter
 from hapticsim_client import log_format
@@ -93,6 +93,7 @@ class _Recording:
             self._flush()
 
     def close(self) -> None:
+        self._playback.listener, self._playback.events = Listener(), None
         with contextlib.closing(self._writer):
             self._flush()
             self._writer.finish()

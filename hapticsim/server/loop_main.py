@@ -26,7 +26,7 @@ from hapticsim.server.loop import Inbox, Loop
 from hapticsim.server.outbox import Outbox
 from hapticsim.server.signals import on_ending_signal
 from hapticsim.server.stage import Stage
-from hapticsim.simulation import load_controller
+from hapticsim.simulation import load_controller, prepare_cached
 
 _GRACE_SECONDS = 0.03  # for the loop to end by itself once the parent is gone
 _SWITCH_SECONDS = 50e-6  # the longest that another thread's Python code keeps the loop waiting
@@ -60,6 +60,7 @@ class LoopMain:
         ring.warm_up()
         side_stepper.warm_up()
         device_module.prepare()  # meanwhile the parent reads the scene, and on a first start compiles the physics
+        prepare_cached()  # even what this scene does not need: loading it beside the running loop would cost ticks
         setup: Setup = self._mail.get()
         control = load_controller(setup.controller) if setup.controller else None
         stage, outbox = Stage(setup.stage, len(setup.ports), control), Outbox(setup.shared)

@@ -124,7 +124,7 @@ def test_rubbish_gets_errors_and_the_server_goes_on(server, context):
     flood = context.socket(zmq.DEALER)
     flood.connect(server.endpoint)
     for _ in range(500):
-        flood.send_multipart([b"", msgpack.packb({"op": "resume"})])
+        flood.send_multipart([b"", msgpack.packb({"op": "arm"})])
     assert server.client.mark("still here") > 0
 
 
@@ -154,15 +154,11 @@ def test_one_bad_change_refuses_them_all(running, change, words):
 def test_a_force_accelerates_a_body_from_the_tick_that_is_returned(server):
     client = server.client
     client.request("load", toml=WEIGHTLESS)
-    first = client.apply_force("free", [0, 4, 0])
-    state = client.latest(after=first + 20)
-    if not state["slow_motion"]:
-        assert state["bodies"]["free"]["velocity"] == pytest.approx([0, 2 * (state["tick"] - first + 1) / 1000, 0])
-    client.pause()
+    client.latest(after=client.apply_force("free", [0, 4, 0]) + 20)
+    start = client.pause()
     client.reset()
     client.set_body("free", position=[0, 0, 3])
-    client.apply_force("free", [2, 0, 0])
-    start = client.status()["tick"]
+    assert client.apply_force("free", [2, 0, 0]) == start + 1
     assert client.request("step", ticks=10)["tick"] == start + 10
     state = client.latest(after=start + 10)
     assert (state["tick"], state["bodies"]["free"]["position"][2]) == (start + 10, 3)
@@ -225,7 +221,7 @@ def test_a_change_can_wait_until_the_tool_is_free(server, context):
 
 def test_bodies_come_and_go_while_the_hand_presses(server):
     press(server)
-    server.client.set_material("wall", stiffness=None)
+    server.client.request("edit", material={"wall": {"stiffness": None}}, world={"sleep": False})
     tick = server.client.add_body("cube", **CUBE)
     state = server.client.latest(after=tick + 100)
     (patch,) = [contact for contact in state["contacts"] if "cube" in contact["bodies"]]

@@ -83,9 +83,13 @@ def test_no_force_in_free_space_and_stiffness_times_depth_on_a_floor(shared):
 
 
 def test_the_board_gets_one_command_for_each_tick(shared):
-    ticks, commands = shared.client.status()["tick"], shared.board.commands
-    wait_for(lambda: shared.board.commands > commands + 1000)
-    assert (shared.board.commands - commands) / (shared.client.status()["tick"] - ticks) == pytest.approx(1, rel=0.3)
+    def count():
+        return shared.board.commands, shared.client.mark("count"), shared.board.commands
+
+    before_first, first, after_first = count()
+    wait_for(lambda: shared.board.commands > after_first + 500)
+    before_last, last, after_last = count()
+    assert 0.8 * (before_last - after_first) < last - first < 1.2 * (after_last - before_first)
 
 
 def test_an_emergency_stop_holds_until_the_user_arms(shared):
@@ -167,7 +171,8 @@ def test_a_signal_ends_with_the_motors_off(start_server, board, name):
     server = start_server(
         WALL, *board.arguments, "--calibrate", "--rate", {"SIGINT": 1000, "SIGTERM": 2000, "SIGHUP": 4000}[name]
     )
-    wait_for(lambda: board.pulling)
+    server.armed()
+    assert board.pulling
     os.killpg(server.process.pid, getattr(signal, name))
     status = server.process.wait(PATIENCE)
     wait_for(lambda: not board.pulling)
@@ -177,7 +182,8 @@ def test_a_signal_ends_with_the_motors_off(start_server, board, name):
 
 def test_killing_the_loop_ends_with_the_motors_off(start_server, board):
     server = start_server(WALL, *board.arguments, "--calibrate")
-    wait_for(lambda: board.pulling)
+    server.armed()
+    assert board.pulling
     os.kill(server.loop_pid, signal.SIGKILL)
     assert server.process.wait(PATIENCE) == 1
     wait_for(lambda: not board.pulling)

@@ -98,6 +98,13 @@ def test_the_same_hand_against_a_softer_wall_feels_half(log, tmp_path, capsys):
     assert replay(capsys, new, "--verify")[0] == 0
 
 
+def test_one_command_verifies_records_and_then_streams(log, tmp_path, capsys):
+    arguments = "--verify", "--record", tmp_path / "new.mcap", "--speed", 1000, "--endpoint", "tcp://127.0.0.1:*"
+    status, output = replay(capsys, log.path, *arguments)
+    assert (status, "Verified" in output, "Playing" in output) == (0, True, True)
+    assert read_log(tmp_path / "new.mcap").ticks()["digest"].tolist() == log.ticks()["digest"].tolist()
+
+
 def test_an_edit_holds_over_the_logged_changes(log):
     playback = Playback(LogSource(log.path), edit={"material": {"wall": {"stiffness": 75}}})
     force = np.concatenate(list(playback.blocks()))["simulated"][-50:, 0, 2].mean()

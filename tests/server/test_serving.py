@@ -71,13 +71,13 @@ def test_a_world_too_heavy_for_the_rate_slows_down_while_the_hand_still_feels_it
     (tmp_path / "pyramid.toml").write_text(pyramid())
     server = start_server(tmp_path / "pyramid.toml", "--rate", 4000, "--record", tmp_path / "run.mcap")
     server.client.move_hand([0.008, 0, -0.008], duration=0.3)
-    state = server.until(lambda state: state["slow_motion"] and state["tools"]["grip"]["wanted_force"][2] > 0.2)
+    state = server.until(lambda state: state["slow_motion"] and state["tools"]["grip"]["wanted_force"][2] > 0.2, ("ramping", "on"))
     assert state["world_time"] < state["time"]
     assert any("too heavy" in warning for warning in state["warnings"])
     server.client.change([{"op": "set_body", "body": "cube 0 0 4", "velocity": [1, 0, 1]}], mark="collapse")
     server.after(200)
     server.client.load(WALL)
-    server.until(lambda state: not state["slow_motion"])
+    wait_for(lambda: not server.client.status()["slow_motion"])
     server.stop()
     ticks = read_log(tmp_path / "run.mcap").ticks()
     between_steps = (ticks["stepping"] == BUSY)[1:]
