@@ -71,7 +71,9 @@ def test_a_world_too_heavy_for_the_rate_slows_down_while_the_hand_still_feels_it
     (tmp_path / "pyramid.toml").write_text(pyramid())
     server = start_server(tmp_path / "pyramid.toml", "--rate", 4000, "--record", tmp_path / "run.mcap")
     server.client.move_hand([0.008, 0, -0.008], duration=0.3)
-    state = server.until(lambda state: state["slow_motion"] and state["tools"]["grip"]["wanted_force"][2] > 0.2, ("ramping", "on"))
+    state = server.until(
+        lambda state: state["slow_motion"] and state["tools"]["grip"]["wanted_force"][2] > 0.2, ("ramping", "on")
+    )
     assert state["world_time"] < state["time"]
     assert any("too heavy" in warning for warning in state["warnings"])
     server.client.change([{"op": "set_body", "body": "cube 0 0 4", "velocity": [1, 0, 1]}], mark="collapse")
