@@ -1,0 +1,136 @@
+/* A world in ODE, so that a whole tick, contact callback included, is one call from Python. */
+#include <ode/ode.h>
+#include <stdlib.h>
+
+enum { PLANE, BOX, SPHERE, CYLINDER, HULL, MESH };
+enum { MOST_POINTS = 8, MOST_SUPPORTS = 1024 };
+
+typedef struct {
+    dWorldID world;
+    dSpaceID space;
+    dJointGroupID contacts;
+    dSurfaceParameters surface;
+    dJointFeedback supports[MOST_SUPPORTS];
+    int support_count, points;
+    unsigned long seed; /* ODE shuffles its constraints with one generator for all worlds */
+    double dt;
+} World;
+
+World *create(double dt, const double *gravity, double friction, double restitution, double erp, double cfm,
+              double push_out, double layer, int iterations, int points) {
+    dInitODE2(0);
+    dAllocateODEDataForThread(dAllocateMaskAll);
+    World *w = calloc(1, sizeof *w);
+    w->world = dWorldCreate();
+    w->space = dSweepAndPruneSpaceCreate(0, dSAP_AXES_XYZ);
+    w->contacts = dJointGroupCreate(0);
+    w->dt = dt;
+    w->points = points < MOST_POINTS ? points : MOST_POINTS;
+    w->surface.mode = dContactApprox1 | (restitution > 0 ? dContactBounce : 0);
+    w->surface.mu = friction;
+    w->surface.bounce = restitution;
+    w->surface.bounce_vel = 0.01;
+    dWorldSetGravity(w->world, gravity[0], gravity[1], gravity[2]);
+    dWorldSetAutoDisableFlag(w->world, 0);
+    dWorldSetERP(w->world, erp);
+    dWorldSetCFM(w->world, cfm);
+    dWorldSetContactMaxCorrectingVel(w->world, push_out);
+    dWorldSetContactSurfaceLayer(w->world, layer);
+    dWorldSetQuickStepNumIterations(w->world, iterations);
+    return w;
+}
+
+void destroy(World *w) {
+    dJointGroupDestroy(w->contacts);
+    dSpaceDestroy(w->space);
+    dWorldDestroy(w->world);
+    free(w);
+    dCloseODE();
+}
+
+/* `state` is position, quaternion, velocity and angular velocity. */
+dBodyID add_body(World *w, const double *state, double mass, const double *inertia) {
+    dBodyID body = dBodyCreate(w->world);
+    dMass m;
+    dMassSetParameters(&m, mass, 0, 0, 0, inertia[0], inertia[1], inertia[2], 0, 0, 0);
+    dBodySetMass(body, &m);
+    dBodySetPosition(body, state[0], state[1], state[2]);
+    dBodySetQuaternion(body, state + 3);
+    dBodySetLinearVel(body, state[7], state[8], state[9]);
+    dBodySetAngularVel(body, state[10], state[11], state[12]);
+    return body;
+}
+
+/* ODE keeps the pointers to a hull's or a mesh's arrays. Each face is the count 3 and three indices. */
+void add_shape(World *w, dBodyID body, const double *pose, int kind, const double *size, int vertex_count,
+               const double *planes, const unsigned *faces, int face_count) {
+    dGeomID geom;
+    if (kind == PLANE) {
+        dCreatePlane(w->space, size[0], size[1], size[2], size[3]);
+        return;
+    } else if (kind == BOX) {
+        geom = dCreateBox(w->space, size[0], size[1], size[2]);
+    } else if (kind == SPHERE) {
+        geom = dCreateSphere(w->space, size[0]);
+    } else if (kind == CYLINDER) {
+        geom = dCreateCylinder(w->space, size[0], size[1]);
+    } else if (kind == HULL) {
+        geom = dCreateConvex(w->space, planes, face_count, size, vertex_count, faces);
+    } else {
+        dTriMeshDataID data = dGeomTriMeshDataCreate();
+        dGeomTriMeshDataBuildDouble(data, size, 3 * sizeof *size, vertex_count, faces + 1, 3 * face_count,
+                                    4 * sizeof *faces);
+        dGeomTriMeshDataPreprocess2(data, 1U << dTRIDATAPREPROCESS_BUILD_CONCAVE_EDGES, 0);
+        geom = dCreateTriMesh(w->space, data, 0, 0, 0);
+    }
+    dGeomSetPosition(geom, pose[0], pose[1], pose[2]);
+    dGeomSetQuaternion(geom, pose + 3);
+    if (body) dGeomSetBody(geom, body);
+}
+
+void add_hinge(World *w, dBodyID child, dBodyID parent, const double *anchor, const double *axis) {
+    dJointID joint = dJointCreateHinge(w->world, 0);
+    dJointAttach(joint, child, parent);
+    dJointSetHingeAnchor(joint, anchor[0], anchor[1], anchor[2]);
+    dJointSetHingeAxis(joint, axis[0], axis[1], axis[2]);
+}
+
+static void touch(void *data, dGeomID first, dGeomID second) {
+    World *w = data;
+    dBodyID a = dGeomGetBody(first), b = dGeomGetBody(second);
+    if (!a && !b) return;
+    dContactGeom points[MOST_POINTS];
+    int count = dCollide(first, second, w->points, points, sizeof *points);
+    for (int i = 0; i < count; i++) {
+        dContact contact = {.surface = w->surface, .geom = points[i]};
+        dJointID joint = dJointCreateContact(w->world, w->contacts, &contact);
+        dJointAttach(joint, a, b);
+        if (!(a && b) && w->support_count < MOST_SUPPORTS) dJointSetFeedback(joint, &w->supports[w->support_count++]);
+    }
+}
+
+void step(World *w) {
+    w->support_count = 0;
+    dRandSetSeed(w->seed);
+    dSpaceCollide(w->space, w, touch);
+    dWorldQuickStep(w->world, w->dt);
+    dJointGroupEmpty(w->contacts);
+    w->seed = dRandGetSeed();
+}
+
+double support(World *w) {
+    double sum = 0;
+    for (int i = 0; i < w->support_count; i++) sum += w->supports[i].f1[2];
+    return sum;
+}
+
+void push(dBodyID body, const double *force) { dBodyAddForce(body, force[0], force[1], force[2]); }
+
+void read_body(dBodyID body, double *state) {
+    for (int i = 0; i < 4; i++) state[3 + i] = dBodyGetQuaternion(body)[i];
+    for (int i = 0; i < 3; i++) {
+        state[i] = dBodyGetPosition(body)[i];
+        state[7 + i] = dBodyGetLinearVel(body)[i];
+        state[10 + i] = dBodyGetAngularVel(body)[i];
+    }
+}
