@@ -34,6 +34,10 @@ class Clock:
         self.late = now - deadline
         return now
 
+    def idle_until(self) -> float:
+        """A little before `wait` will wake."""
+        return self.start + (self.slot + 1) * self.period - 1.5 * self._spin
+
 
 def ask_for_real_time(priority: int = LOOP_PRIORITY) -> str:
     """Raise the calling thread as far as is allowed, and say what was granted. New threads do not inherit it."""

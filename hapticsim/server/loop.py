@@ -32,6 +32,7 @@ class Inbox:
         self.batches: deque[Batch] = deque()
         self.spent: deque[Stage] = deque()  # freeing one takes too long for a tick
         self.stopping = False
+        self.idle_until = 0.0  # the loop needs no GIL before this time
 
 
 class Loop:
@@ -62,6 +63,7 @@ class Loop:
                 self._watch_parent(now)
             if now >= self._next_tidy:
                 self._tidy(now)
+            inbox.idle_until = clock.idle_until()
 
     def finish(self) -> None:
         """Once the motors are off."""

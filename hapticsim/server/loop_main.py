@@ -29,6 +29,7 @@ from hapticsim.server.stage import Stage
 from hapticsim.simulation import load_controller, prepare_cached
 
 _GRACE_SECONDS = 0.03  # for the loop to end by itself once the parent is gone
+_LONGEST_WAIT = 0.003
 _SWITCH_SECONDS = 50e-6  # the longest that another thread's Python code keeps the loop waiting
 
 
@@ -39,6 +40,7 @@ class LoopMain:
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         os.dup2(2, 1)
         self._inbox, self._devices = Inbox(), list[Device]()
+        self._turn_until = 0.0
         self._mail: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def run(self) -> int:
@@ -105,6 +107,7 @@ class LoopMain:
 
     def _prepare_batches(self, devices: int, control: Callable[..., Any] | None) -> None:
         clock.ask_for_real_time(clock.LOOP_PRIORITY - 2)
+        sys.setprofile(self._give_way)
         while True:
             batch: Batch = self._mail.get()
             assert batch.stage is not None
@@ -114,6 +117,16 @@ class LoopMain:
             except Exception as error:  # the running scene goes on
                 batch.failure = f"the new scene could not be set up: {error}"
             self._inbox.batches.append(batch)
+
+    def _give_way(self, *_: object) -> None:
+        """Runs at every call that its thread makes, and keeps that thread to the gaps between ticks.
+
+        A tick lets go of the GIL a dozen times, and would have to wait for it after each.
+        """
+        if (now := time.perf_counter()) > max(self._inbox.idle_until, self._turn_until):
+            while self._inbox.idle_until < time.perf_counter() < now + _LONGEST_WAIT:
+                time.sleep(_SWITCH_SECONDS)
+            self._turn_until = time.perf_counter() + _SWITCH_SECONDS  # a loop with no gaps must not block it for ever
 
     def _stop(self) -> None:
         self._inbox.stopping = True
