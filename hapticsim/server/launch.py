@@ -36,7 +36,7 @@ from hapticsim.simulation import GripDefaults
 from hapticsim_client.wire import Message
 
 _RING_BYTES = 24 * 2**20  # half is for frames; the other half holds over 2 s of two devices' rows at 4 kHz
-_SWITCH_SECONDS = 0.0005  # so that a thread that builds a scene does not hold up the others
+_SWITCH_SECONDS = 0.002  # so that a thread that builds a scene does not hold up the others
 
 
 def serve(options: Options, loop: LoopProcess) -> None:

@@ -89,7 +89,8 @@ class Orders:
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._open)
+        """Whether the loop is about to answer something."""
+        return bool(self._sent)
 
     def control(self, waiter: Waiter, op: Any, devices: tuple[int, ...] = (), value: float = 0.0) -> None:
         self._admit(waiter, always=op == "emergency_stop")
