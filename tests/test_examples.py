@@ -53,7 +53,9 @@ def test_the_staircase_is_short_and_its_participant_feels_the_walls_that_it_set(
 def drop(server, name, material, height):
     ball = {"name": name, "material": material, "mass": 0.1, "shape": {"type": "sphere", "radius": 0.01}}
     place = {"position": [0.2 + 0.1 * len(server.client.latest()["bodies"]), 0, 0.01 + height]}
-    return server.client.request("edit", material={material: {}, "wall": {"stiffness": None}}, add={"body": [ball | place]})["tick"]
+    return server.client.request(
+        "edit", material={material: {}, "wall": {"stiffness": None}}, add={"body": [ball | place]}
+    )["tick"]
 
 
 def test_a_steel_ball_rings_at_its_pitch_and_a_sliding_box_is_heard(server, tmp_path):

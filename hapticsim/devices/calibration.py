@@ -29,7 +29,7 @@ class GentleDriver:
         self.step_sizes = np.abs([string.metres_per_count for string in rig.strings])
         self.totals = np.zeros(len(rig.strings), np.int64)
         self._recent: deque[list[int]] = deque(maxlen=3)
-        self._heard = link.port.now()
+        self._unanswered = 0
         while len(self._recent) < 3:
             self.hold([0] * len(rig.strings), link.period)
 
@@ -42,7 +42,10 @@ class GentleDriver:
                 port.wait(left)
                 if self._link.receive():
                     self._take(self._link.codec.counts)
-            if now - self._heard > 1.0:
+            self._unanswered += 1
+            if self._link.codec.alarms:
+                raise SimulationError(f"{port.name}: the device restarted, or its watchdog let go. Try again.")
+            if self._unanswered * self._link.period > 1.0:
                 raise SimulationError(f"{port.name}: the device stopped answering. Check its power and cable.")
 
     def _take(self, counts: tuple[int, ...]) -> None:
@@ -52,7 +55,7 @@ class GentleDriver:
             [old + (new - old + 32768) % 65536 - 32768 for old, new in zip(totals, counts, strict=True)]
         )
         self.totals = np.array([statistics.median_low(column) for column in zip(*self._recent, strict=True)])
-        self._heard = self._link.port.now()
+        self._unanswered = 0
 
 
 def gentle_command(string: String) -> int:

@@ -145,7 +145,7 @@ class Device:
         state, fault = State(memory.state), Fault(memory.fault)
         gaps = sorted(self._gaps[: self._replies])
         gap = gaps[len(gaps) // 2] if gaps else 0.0
-        reply_rate = _rate_of(gaps, gap) if self._now() - self._arrived < self.rig.limits.stale_time else 0.0
+        reply_rate = _rate_of(gaps) if self._now() - self._arrived < self.rig.limits.stale_time else 0.0
         slow = len(gaps) >= 8 and reply_rate > 0 and gap > max(_SLOW_GAP, 2.5 / self.rate)
         return {
             "port": self.port,
@@ -213,7 +213,7 @@ class Device:
         return warnings
 
 
-def _rate_of(gaps: list[float], usual: float) -> float:
-    """Leaving out the odd gaps, which a stall or a lost reply makes."""
-    even = [gap for gap in gaps if 0.5 * usual < gap < 1.5 * usual]
-    return len(even) / sum(even) if even else 0.0
+def _rate_of(sorted_gaps: list[float]) -> float:
+    """From the middle half, since stalls and lost replies make odd gaps."""
+    usual = sorted_gaps[len(sorted_gaps) // 4 : len(sorted_gaps) - len(sorted_gaps) // 4]
+    return len(usual) / sum(usual) if sum(usual) > 0 else 0.0

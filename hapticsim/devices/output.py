@@ -12,6 +12,7 @@ from hapticsim.devices.tensions import NO_SOLUTION, complete_basis, solve_tensio
 
 _WARM = 0.8  # of the heat at the continuous tension; from here on the largest tension falls towards that one
 _CAUTIOUS_RATE = 5.0  # N/s, while the strings are beginning to disagree
+_WARY_RATE = 20.0  # N/s by which the force may grow after a gap in the data
 _EDGE_BLEND = 0.01  # s
 
 
@@ -29,15 +30,29 @@ def shape_wrench(setup: Record, memory: Record, work: Record, row: Record) -> No
         row.flags |= Flag.PASSIVITY
     if _clip(setup, wrench, 1.0) or clipped:
         row.flags |= Flag.CLIPPED
+    if _limit_rate(setup, memory, wrench):
+        row.flags |= Flag.RATE_LIMITED
+
+
+@kernel
+def _limit_rate(setup: Record, memory: Record, wrench: Floats) -> bool:
+    over = 1.0
+    if memory.wary_for > 0:
+        over = max(_size(wrench) / (_size(memory.wrench) + _WARY_RATE * setup.period), 1.0)
+        memory.wary_for -= setup.period if over == 1 else setup.period / 4  # longer while it has far to go
     for axis in range(6):
-        wrench[axis] -= memory.wrench[axis]
+        wrench[axis] = wrench[axis] / over - memory.wrench[axis]
     # A late tick gets no larger a step than any other.
     step = setup.period * (min(_CAUTIOUS_RATE, setup.max_force_rate) if memory.unsettled else setup.max_force_rate)
-    share = step / max(_length(wrench, 0), _length(wrench, 3), step)
+    share = step / max(_size(wrench), step)
     for axis in range(6):
         wrench[axis] = memory.wrench[axis] + share * wrench[axis]
-    if share < 1:
-        row.flags |= Flag.RATE_LIMITED
+    return bool(share < 1 or over > 1)
+
+
+@kernel
+def _size(wrench: Floats) -> float:
+    return max(_length(wrench, 0), _length(wrench, 3))
 
 
 @kernel

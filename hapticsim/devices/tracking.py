@@ -15,6 +15,7 @@ from hapticsim.devices.record import Fault, Flag, State
 from hapticsim.devices.velocity import add_sample
 
 _SUDDEN_STEP = 0.0004  # m that a string at rest may move in one sample without being doubted
+_GAP, _WARY_TIME = 0.0065, 0.06  # s
 _SPEED_MEMORY = 0.01  # s
 _SLACK_SHARE = 0.2  # of the allowed disagreement: more than this while calibrating is slack being taken up
 _DRIFT = 0.05  # of a string's motion, by which anchors that are a little off can change the residual
@@ -148,6 +149,10 @@ def _move(setup: Record, memory: Record, work: Record, row: Record, smooth: bool
     # One fast sample is a jump or a late reply. Only a run of them is a grip that has got away.
     fast = math.sqrt(moved[0] ** 2 + moved[1] ** 2 + moved[2] ** 2) > setup.max_speed * span
     memory.fast_for = max(memory.fast_for + (1 if fast else -1) * min(span, 0.002), 0.0)
+    # The grip went on while we were blind, and catching up must not be felt as a blow.
+    if span > max(_GAP, 2.5 * memory.pose_span):
+        memory.wary_for = _WARY_TIME
+    memory.pose_span = span
     if not (smooth and memory.tracking):
         memory.samples = 0
     add_sample(setup, memory, row.sampled)

@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from devices.rigging import Session, constant, floor, rig_named, steps, with_anchors_moved, with_strings
 from hapticsim.devices import connection, tick
@@ -166,6 +167,17 @@ def test_a_slack_string_is_found_once_the_grip_moves_towards_it():
     assert session.run(0.5).rows["gain"].max() < 0.01 and session.fault == "string"
 
 
+@pytest.mark.parametrize("name", RIGS)
+@pytest.mark.parametrize("key", ["counts_per_newton", "metres_per_count"])
+def test_a_wrong_sign_in_the_rig_ends_in_a_fault_not_a_runaway(name, key):
+    truth = rig_named(name)
+    wrong = replace(truth.strings[0], **{key: -getattr(truth.strings[0], key)})
+    session = Session(replace(truth, strings=(wrong, *truth.strings[1:])), floor(500), bench=Bench(truth))
+    session.run(1.01)
+    seen = session.move((0, 0, -0.01), 0.5).run(0.6)
+    assert session.fault == "string" and strength(seen).max() < 2.5
+
+
 def test_leaving_the_workspace_fades_the_force_and_a_graze_is_forgiven():
     session = pressing()
     graze = [session.move(at, 0.1).run(0.1) for at in ((0.04, 0, -0.002), (0.004, 0.003, -0.002))]
@@ -182,6 +194,14 @@ def test_a_grip_that_gets_away_is_let_go():
     session = Session(rig_named("4-BigR")).start()
     session.move((0.2, 0, 0), 0.05, smooth=False).run(0.06)  # 4 m/s
     assert session.fault == "speed" and not any(session.bench.board.commands)
+
+
+@pytest.mark.parametrize("blind", ["host", "board"])
+def test_a_wall_that_was_entered_during_a_short_gap_is_not_felt_as_a_blow(blind):
+    session = Session(world=floor(500)).start().move((0, 0, -0.004), 0.02)
+    session.bench.advance(0.02) if blind == "host" else session.bench.inject("silence", 0.02)
+    seen = session.run(0.15)
+    assert steps(seen.rows["delivered"][:, :3]).max() < 0.05 and seen.force[-1, 2] == pytest.approx(2, abs=0.1)
 
 
 def test_after_a_stall_the_first_command_is_zero():
@@ -350,7 +370,7 @@ def inject_at_random(session, dice):
     ],
 )
 def test_over_ten_thousand_faults_no_command_exceeds_a_limit_and_the_log_replays(name, protocol, faults):
-    rig, dice = rig_named(name, protocol=protocol, limits={"force": 5.0}), np.random.default_rng(faults)
+    rig, dice = rig_named(name, protocol=protocol, limits={"force": 2.5}), np.random.default_rng(faults)
     session, parts = Session(rig), []
     while faults:
         if session.state not in ("on", "ramping"):
@@ -365,7 +385,7 @@ def test_over_ten_thousand_faults_no_command_exceeds_a_limit_and_the_log_replays
     tensions = rows["commands"][:, :n] / [string.counts_per_newton for string in rig.strings]
     assert tensions.min() >= 0 and (tensions <= [string.max_tension for string in rig.strings]).all()
     forces = np.linalg.norm(rows["delivered"][:, :3], axis=1)
-    assert 4.9 < forces.max() < 5.05 and np.diff(forces).max() < 1.05
+    assert 2.45 < forces.max() < 2.55 and np.diff(forces).max() < 1.05
     assert np.mean(rows["gain"] > 0) > 0.3 and len(set(rows["fault"])) >= 4
     assert not any(board.mishaps for board in getattr(session.bench.board, "boards", ()))
     assert replayed(rig, session.device.full_scale, rows).tobytes() == rows.tobytes()

@@ -75,6 +75,17 @@ def test_a_broken_string_a_dead_motor_and_swapped_plugs_are_named(capsys):
     assert "runs free" in lines[0] and "does not turn" in lines[1] and "encoder of string 4" in lines[2]
 
 
+def test_calibration_ends_if_the_device_falls_silent_but_not_if_the_user_takes_a_while():
+    bench = Bench(rig_named())
+    bench.inject("latency", 0.016)
+    driver = driver_for(bench, bench.rig)
+    bench.time += 60
+    tighten(driver, bench.rig, 0.1)
+    bench.inject("silence", 10)
+    with pytest.raises(SimulationError, match="stopped answering"):
+        tighten(driver, bench.rig, 2)
+
+
 def explore(time):
     position = [0.025 * math.sin(rate * time) for rate in (5.1, 7.3, 3.7)]
     return position, [0.4 * math.sin(rate * time) for rate in (4.3, 6.1, 2.9)]
