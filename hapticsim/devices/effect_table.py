@@ -26,7 +26,7 @@ SOURCE = np.dtype(
         [
             *[(name, "f8") for name in _NUMBERS],
             ("snap_axes", "i8", (3,)),  # 1 for each of a region's axes along which it pulls
-            ("shape", "i8"),
+            ("kind", "i8"),
             ("body", "i8"),
             ("pose", "f8", (7,)),  # in the body, or for a region in the world
             ("half", "f8", (3,)),  # a box's half edges; otherwise the radius, 0 and half of the length
@@ -107,8 +107,8 @@ def _source(effects: Effects) -> dict[str, Any]:
 def _region_shape(region: Region) -> dict[str, Any]:
     pose = (*region.position, *np.divide(region.orientation, np.linalg.norm(region.orientation)))
     if region.size is not None:
-        return {"pose": pose, "shape": BOX, "half": np.divide(region.size, 2)}
-    return {"pose": pose, "shape": CAPSULE if region.radius else EVERYWHERE, "half": (region.radius or 0, 0, 0)}
+        return {"pose": pose, "kind": BOX, "half": np.divide(region.size, 2)}
+    return {"pose": pose, "kind": CAPSULE if region.radius else EVERYWHERE, "half": (region.radius or 0, 0, 0)}
 
 
 def _piece_shape(piece: Piece) -> dict[str, Any]:
@@ -116,9 +116,9 @@ def _piece_shape(piece: Piece) -> dict[str, Any]:
     if piece.kind in ("box", "hull", "triangles"):
         corners = _corners(piece)
         middle = piece.position + matrix(piece.orientation) @ (corners.max(axis=0) + corners.min(axis=0)) / 2
-        return {"pose": (*middle, *piece.orientation), "shape": BOX, "half": np.ptp(corners, axis=0) / 2}
+        return {"pose": (*middle, *piece.orientation), "kind": BOX, "half": np.ptp(corners, axis=0) / 2}
     shape = {"plane": PLANE, "sphere": CAPSULE, "capsule": CAPSULE}.get(piece.kind, CYLINDER)
-    return {"pose": (*piece.position, *piece.orientation), "shape": shape, "half": (piece.radius, 0, piece.length / 2)}
+    return {"pose": (*piece.position, *piece.orientation), "kind": shape, "half": (piece.radius, 0, piece.length / 2)}
 
 
 def _corners(piece: Piece) -> Floats:

@@ -175,25 +175,25 @@ def _ridges(source: Record, place: Triple) -> Triple:
 def _surface(source: Record, place: Triple) -> tuple[float, Triple]:
     """The signed distance from a shape, and the direction away from it, which is 0 inside all but a plane."""
     (x, y, z), half = place, source.half
-    if source.shape == PLANE:
+    if source.kind == PLANE:
         return z, (0.0, 0.0, 1.0)
     over_z = abs(z) - half[2]
-    if source.shape == BOX:
+    if source.kind == BOX:
         over_x, over_y = abs(x) - half[0], abs(y) - half[1]
         depth = max(over_x, over_y, over_z)
         x, y = math.copysign(max(over_x, 0.0), x), math.copysign(max(over_y, 0.0), y)
-    elif source.shape == CYLINDER:
+    elif source.kind == CYLINDER:
         across = math.sqrt(x * x + y * y)
         depth, share = max(across - half[0], over_z), 1 - half[0] / max(across, half[0])
         x, y = x * share, y * share
-    elif source.shape == CAPSULE:
+    elif source.kind == CAPSULE:
         depth = 0.0
     else:
         return -math.inf, (0.0, 0.0, 0.0)
     z = math.copysign(max(over_z, 0.0), z)
     length = math.sqrt(x * x + y * y + z * z)
     scale = 1 / length if length > 0 else 0.0
-    distance = length - half[0] if source.shape == CAPSULE else length if length > 0 else depth
+    distance = length - half[0] if source.kind == CAPSULE else length if length > 0 else depth
     return distance, (x * scale, y * scale, z * scale)
 
 

@@ -27,11 +27,11 @@ def shape_wrench(setup: Record, memory: Record, work: Record, row: Record) -> No
         wrench[axis] = wanted if axis < setup.dof else 0.0
     clipped = _clip(setup, wrench, gain)
     if setup.passivity and damp_excess(setup, memory, wrench, row.delay):
-        row.flags |= Flag.PASSIVITY
+        row["flags"] |= Flag.PASSIVITY
     if _clip(setup, wrench, 1.0) or clipped:
-        row.flags |= Flag.CLIPPED
+        row["flags"] |= Flag.CLIPPED
     if _limit_rate(setup, memory, wrench):
-        row.flags |= Flag.RATE_LIMITED
+        row["flags"] |= Flag.RATE_LIMITED
 
 
 @kernel
@@ -86,7 +86,7 @@ def pull_strings(setup: Record, memory: Record, work: Record, row: Record) -> No
         latch(memory, Fault.HEAT.value, True)
         return
     if 0 <= share < 1:
-        row.flags |= Flag.CLIPPED
+        row["flags"] |= Flag.CLIPPED
     # The tensions are large just inside the workspace and small just outside.
     blend = min(setup.period / _EDGE_BLEND, 1.0) if memory.outside_for > 0 or memory.edge_fade < 1 else 1.0
     tightness = min(memory.powered_for / TIGHTEN_TIME, 1.0)
@@ -105,7 +105,7 @@ def _lower_ceilings(setup: Record, memory: Record, work: Record, row: Record) ->
         if memory.heat[i] > _WARM:
             spare = max((1 - memory.heat[i]) / (1 - _WARM), 0.0)
             work.ceiling[i] -= (1 - spare) * (setup.max_tension[i] - setup.continuous_tension[i])
-            row.flags |= Flag.HOT
+            row["flags"] |= Flag.HOT
 
 
 @kernel

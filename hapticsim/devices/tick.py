@@ -34,7 +34,7 @@ def sense(
     setup, memory, work, row = setup_box[0], memory_box[0], work_box[0], row_box[0]
     row.time, row.sampled, row.delay = time, sampled, delay
     row.request, row.replied, row.pressed = request, replied, pressed
-    row.flags = Flag.DAMAGED.value if replied & 2 else 0
+    row["flags"] = Flag.DAMAGED.value if replied & 2 else 0
     _pass_time(setup, memory, time)
     if replied & 1:
         _debounce(memory, pressed)
@@ -67,7 +67,7 @@ def actuate(setup_box: Box, memory_box: Box, work_box: Box, row_box: Box, wrench
         advance_ramp(setup, memory)
         shape_wrench(setup, memory, work, row)
         pull_strings(setup, memory, work, row)
-        row.flags |= (
+        row["flags"] |= (
             Flag.RAMPING * (memory.ramp < 1) | Flag.STALE * (memory.stale_fade < 1) | Flag.EDGE * (memory.edge_fade < 1)
         )
     else:

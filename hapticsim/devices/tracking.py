@@ -48,7 +48,7 @@ def take_sample(setup: Record, memory: Record, work: Record, row: Record) -> Non
     if believed and agrees:
         _move(setup, memory, work, row, smooth)
         return
-    row.flags |= Flag.REJECTED
+    row["flags"] |= Flag.REJECTED
     memory.doubts, memory.rejected = memory.doubts + 1, memory.rejected + 1
     too_fast = step > setup.max_speed * span
     memory.doubt_cause = Fault.STRING if not agrees else Fault.SPEED if too_fast else Fault.NOISE
@@ -158,4 +158,4 @@ def _move(setup: Record, memory: Record, work: Record, row: Record, smooth: bool
     add_sample(setup, memory, row.sampled)
     memory.pose_time, memory.tracking = row.sampled, 1
     memory.doubts, memory.doubt_for, memory.silent_for = 0, 0.0, 0.0
-    row.flags |= Flag.FRESH
+    row["flags"] |= Flag.FRESH

@@ -174,7 +174,7 @@ def test_a_wrong_sign_in_the_rig_ends_in_a_fault_not_a_runaway(name, key):
     wrong = replace(truth.strings[0], **{key: -getattr(truth.strings[0], key)})
     session = Session(replace(truth, strings=(wrong, *truth.strings[1:])), floor(500), bench=Bench(truth))
     session.run(1.01)
-    seen = session.move((0, 0, -0.01), 0.5).run(0.6)
+    seen = session.move((-0.01, -0.01, -0.005), 0.5).run(0.6)
     assert session.fault == "string" and strength(seen).max() < 2.5
 
 

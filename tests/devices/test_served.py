@@ -109,3 +109,15 @@ def test_the_mock_s_hand_is_steered_and_kept_inside_the_workspace():
                 mock.move_hand(*arguments)
         with pytest.raises(InputError, match="choices"):
             mock.inject("fire")
+
+
+def test_two_devices_at_once_each_feel_their_own_tool(start_server, tmp_path):
+    (tmp_path / "two.toml").write_text(floor_of() + tool(name="a", x=-0.1) + tool(name="b", x=0.1))
+    rigs = ["--rig", "G6X5R", "--rig", "4-BigR"]
+    server = start_server(tmp_path / "two.toml", "--device", "mock", "--device", "mock", *rigs)
+    first, second = server.armed()["tools"]
+    server.client.move_hand([0, 0, 0.01], tool=first)
+    server.client.move_hand([0, 0, -0.01], tool=second)
+    server.until(
+        lambda state: abs(state["tools"][first]["force"][2]) < 0.1 and state["tools"][second]["force"][2] > 1.5
+    )

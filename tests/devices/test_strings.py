@@ -1,6 +1,10 @@
 """Poses from lengths and tensions from wrenches, against scipy."""
 
 import itertools
+import os
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -119,3 +123,15 @@ def test_the_velocity_is_smooth_at_a_crawl_and_quick_at_a_jolt():
     assert crawl[:, 10:].mean(axis=0) == pytest.approx([0, 0, 0.3], abs=0.02)
     jolt = session.move((-0.02, 0, 0), 0.1, turn=(0, 0, 0.27), smooth=False).run(0.002).grip
     assert jolt[1, 7] == pytest.approx(-0.29, rel=0.1)
+
+
+def test_the_device_s_code_also_runs_uncompiled_for_debugging():
+    program = """
+from devices.rigging import Session, floor, rig_named
+from hapticsim.devices.device import prepare
+prepare()
+session = Session(rig_named("4-G6X3R"), floor(500), rate=100).start()
+assert abs(session.hold((0, 0, -0.002)).force[-1, 2] - 1) < 0.1
+"""
+    environment = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    subprocess.run([sys.executable, "-c", program], cwd=Path(__file__).parents[1], env=environment, check=True)
