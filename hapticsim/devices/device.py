@@ -60,7 +60,8 @@ class Device:
         self._first = link.first if calibrate else None  # "now" is when the port was opened
         self._stop_reason = ""
         self._sampled = self._arrived = self._now()
-        self._gaps, self._replies = [0.0] * _GAPS, 0
+        self._gaps = [(0.0, 0)] * _GAPS  # in seconds and in ticks
+        self._replies = self._waited = 0
         self._damaged = 0
 
     def poll(self) -> None:
@@ -83,8 +84,9 @@ class Device:
             pressed, delay = link.codec.buttons, max(delay, link.codec.sensor_lag + link.latency)
         now, request, self._request = self._now(), self._request, 0
         if replied & 1:
-            self._gaps[self._replies % _GAPS], self._arrived = now - self._arrived, now
-            self._replies += 1
+            self._gaps[self._replies % _GAPS], self._arrived = (now - self._arrived, self._waited), now
+            self._replies, self._waited = self._replies + 1, 0
+        self._waited += 1
         return tick.sense(*self._boxes, grip_out, now, self._sampled, delay, request, replied, pressed)
 
     def actuate(self, wrench: Floats, effects: bool = True) -> None:
@@ -143,17 +145,14 @@ class Device:
     def status(self) -> dict[str, Any]:
         memory, strings = self._memory, len(self.rig.strings)
         state, fault = State(memory.state), Fault(memory.fault)
-        gaps = sorted(self._gaps[: self._replies])
-        gap = gaps[len(gaps) // 2] if gaps else 0.0
-        reply_rate = _rate_of(gaps) if self._now() - self._arrived < self.rig.limits.stale_time else 0.0
-        slow = len(gaps) >= 8 and reply_rate > 0 and gap > max(_SLOW_GAP, 2.5 / self.rate)
+        reply_rate, warning = self._judge_replies()
         return {
             "port": self.port,
             "rig": self.rig.name,
             "state": state.name.lower() if self._link is not None else "disconnected",
             "fault": fault.name.lower() if fault else "",
             "message": self._message(state, fault),
-            "warning": status.slow_link(self.rig, self.rate, reply_rate, gap) if slow else "",
+            "warning": warning,
             "reply_rate": reply_rate,
             "age": float(self._row.age),
             "damaged": self._damaged,
@@ -161,6 +160,17 @@ class Device:
             "heat": float(memory.heat.max()),
             "centre_counts": memory.centre[:strings].tolist() if memory.has_centre else None,
         }
+
+    def _judge_replies(self) -> tuple[float, str]:
+        """From the middle half of the gaps, since stalls and lost replies make odd ones."""
+        gaps = sorted(self._gaps[: self._replies])
+        usual = gaps[len(gaps) // 4 : len(gaps) - len(gaps) // 4]
+        seconds = sum(gap for gap, _ in usual)
+        if not seconds or self._now() - self._arrived > self.rig.limits.stale_time:
+            return 0.0, ""
+        # If the loop itself is slow, it still finds a reply in nearly every tick.
+        slow = len(gaps) >= 8 and seconds > _SLOW_GAP * len(usual) and min(ticks for _, ticks in usual) > 2
+        return len(usual) / seconds, status.slow_link(self.rig, self.rate, len(usual) / seconds) if slow else ""
 
     def _receive(self, link: Link) -> int:
         codec = link.codec
@@ -211,9 +221,3 @@ class Device:
                 f"{self.rate / link.ticks_per_command:g} commands a second."
             )
         return warnings
-
-
-def _rate_of(sorted_gaps: list[float]) -> float:
-    """From the middle half, since stalls and lost replies make odd gaps."""
-    usual = sorted_gaps[len(sorted_gaps) // 4 : len(sorted_gaps) - len(sorted_gaps) // 4]
-    return len(usual) / sum(usual) if sum(usual) > 0 else 0.0

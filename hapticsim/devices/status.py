@@ -33,9 +33,10 @@ def unplugged(rig: Rig) -> str:
     return f"the port was unplugged.{risk} Waiting for it to come back."
 
 
-def slow_link(rig: Rig, rate: float, reply_rate: float, gap: float) -> str:
-    """`gap` is the usual time between replies."""
+def slow_link(rig: Rig, rate: float, reply_rate: float) -> str:
+    stiffness = safe_stiffness(rig, rate, rig.expected_delay + 1 / reply_rate)
+    cause = "The usual cause is" if reply_rate < 100 else "Either this machine is too busy, or the cause is"
     return (
-        f"replies arrive at {reply_rate:.3g} Hz, so only {safe_stiffness(rig, rate, rig.expected_delay + gap):.0f} N/m "
-        "is safe. The usual cause is the USB adapter's latency timer, 16 ms unless set to 1: see `hapticsim doctor`."
+        f"replies arrive at {reply_rate:.3g} Hz, so only {stiffness:.0f} N/m is safe. {cause} a USB adapter's latency "
+        "timer, which is 16 ms unless set to 1: see `hapticsim doctor`."
     )

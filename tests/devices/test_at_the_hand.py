@@ -92,7 +92,8 @@ def test_a_grabbed_body_s_weight_is_felt_and_its_ripple_dies_away(mass, scripted
     session.run(0.02)
     force = wanted(session.move((0, 0, 0.02), 0.2).run(3.2))[:, 2]
     assert force[-300:].mean() == pytest.approx(-mass * GRAVITY, rel=0.01, abs=0.003)
-    assert np.ptp(force[-300:]) < max(0.05 * np.ptp(force[200:500]), 0.03)
+    encoder_step = session.model.couplings[0].stiffness * abs(rig.strings[0].metres_per_count)  # N
+    assert force[-300:].std() < max(0.05 * force[200:500].std(), encoder_step)
     session.bench.inject("buttons", 0)
     assert np.abs(wanted(session.run(1))[-1]).max() < 0.02 and session.place_of("block")[2] < 0.015
 
@@ -156,7 +157,12 @@ def test_one_hand_passes_a_block_to_another():
     (right,) = left.others
 
     def loads():
-        return [session.device.row["wanted"][0, 2] for session in (left, right)]
+        """Averaged, since one encoder step is 0.02 N."""
+        total = np.zeros(2)
+        for _ in range(300):
+            left.tick()
+            total += [session.device.row["wanted"][0, 2] for session in (left, right)]
+        return total / 300
 
     left.hold((0.001, 0, 0), duration=0.3)
     left.held_down[0] = GRAB

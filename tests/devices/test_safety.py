@@ -174,7 +174,7 @@ def test_a_wrong_sign_in_the_rig_ends_in_a_fault_not_a_runaway(name, key):
     wrong = replace(truth.strings[0], **{key: -getattr(truth.strings[0], key)})
     session = Session(replace(truth, strings=(wrong, *truth.strings[1:])), floor(500), bench=Bench(truth))
     session.run(1.01)
-    seen = session.move((-0.01, -0.01, -0.005), 0.5).run(0.6)
+    seen = session.move([0.1 * x for x in wrong.anchor], 0.5).run(0.6)
     assert session.fault == "string" and strength(seen).max() < 2.5
 
 
@@ -332,7 +332,9 @@ def test_replies_every_16_ms_are_reported_as_the_latency_timer(rate):
     assert status["reply_rate"] == pytest.approx(62.5) and status["rejected"] < 5
     assert "62.5 Hz" in status["warning"] and "latency timer" in status["warning"]
     bench.inject("latency", 0)
-    session.run(0.1)
+    for _ in range(70):  # a slow loop is not the link's fault
+        bench.advance(0.005)
+        session.tick()
     assert session.device.status()["warning"] == ""
 
 
