@@ -33,6 +33,11 @@ class GentleDriver:
         while len(self._recent) < 3:
             self.hold([0] * len(rig.strings), link.period)
 
+    @property
+    def silence(self) -> float:
+        """Seconds of commands since the last reply."""
+        return self._unanswered * self._link.period
+
     def hold(self, commands: Sequence[int], duration: float) -> None:
         port, packet = self._link.port, np.array(commands, "<i2").tobytes()
         end = port.now() + duration - 1e-9
@@ -45,7 +50,7 @@ class GentleDriver:
             self._unanswered += 1
             if self._link.codec.alarms:
                 raise SimulationError(f"{port.name}: the device restarted, or its watchdog let go. Try again.")
-            if self._unanswered * self._link.period > 1.0:
+            if self.silence > 2.0:
                 raise SimulationError(f"{port.name}: the device stopped answering. Check its power and cable.")
 
     def _take(self, counts: tuple[int, ...]) -> None:
@@ -105,7 +110,8 @@ def _run(driver: GentleDriver, index: int, command: int, limit: float) -> tuple[
     stopped = False
     for _ in range(round(_LONGEST_RUN / tick)):
         driver.hold(commands, tick)
-        history.append(driver.totals)
+        if driver.silence < SAMPLE_TIME:  # no news is not the same as no motion
+            history.append(driver.totals)
         lately = np.abs(history[-1] - history[0]) * driver.step_sizes
         stopped = len(history) == history.maxlen and lately.max() < _STILL
         if stopped or (np.abs(driver.totals - start) * driver.step_sizes).max() > limit:

@@ -49,6 +49,7 @@ def test_wrong_signs_of_every_kind_are_found_at_the_least_tension(name, capsys):
     bench = Bench(truth)
     bench.inject("noise", 0.004)
     driver = driver_for(bench, replace(truth, strings=tuple(flipped)))
+    bench.inject("silence", 0.2)
     assert find_signs(driver) == truth
     assert capsys.readouterr().out.splitlines()[:4] == [
         "  string 1: right",
@@ -83,7 +84,7 @@ def test_calibration_ends_if_the_device_falls_silent_but_not_if_the_user_takes_a
     tighten(driver, bench.rig, 0.1)
     bench.inject("silence", 10)
     with pytest.raises(SimulationError, match="stopped answering"):
-        tighten(driver, bench.rig, 2)
+        tighten(driver, bench.rig, 3)
 
 
 def explore(time):
