@@ -30,6 +30,10 @@ def test_a_newcomer_chooses_jenga_and_draws_a_block_out_with_an_unsteady_hand(st
     def play():
         before = positions(server.after(1))
         block = min(before, key=lambda name: np.linalg.norm(before[name] - [0, 0, 0.1425]))  # it lies along y
+        viewing.press(block, [0.009, -0.0375, 0.147])
+        viewing.done()
+        viewing.catch_up(server)
+        # The button comes up and goes down again before the tool has let go.
         viewing.drag(block, start=[0.009, -0.0375, 0.147], end=[0.009, -0.15, 0.155])
         after = positions(server.after(300))
         return {name: np.linalg.norm(after[name] - before[name]) for name in before}, block

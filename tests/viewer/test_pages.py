@@ -96,6 +96,10 @@ def test_a_participant_sees_the_bodies_alone_and_no_sign_of_a_new_stiffness(star
         server.client.add_body("crate", position=[0.03, 0, 0.01], shape={"type": "box", "size": [0.02] * 3})
         wait_for(lambda: node(participant, "/bodies/1"))
 
+        wait_for(lambda: server.armed() and Parsed(status.for_participant(viewing.viewer.drawn)).text == "● Ready")
+        viewing.remote.stop_motors()
+        wait_for(lambda: Parsed(status.for_participant(viewing.viewer.drawn)).text == "● Please wait")
+
 
 def test_words_from_a_server_stay_text():
     device = {"tool": MARKUP, "port": MARKUP, "mock": False, "rig": load_rig().describe() | {"name": MARKUP}}

@@ -60,6 +60,7 @@ class Viewer:
         self.main.show(sight, self.stage, poses)
         # An unwatched page is kept fresh only at the slow pace of a viewer that nobody watches.
         if self.participant.server.get_clients() or not self.main.server.get_clients():
+            self.participant.server.sun.cast_shadow = self.main.controls.shadows.value
             self.participant.show(sight, self.stage, poses)
         self.drawn = sight
 

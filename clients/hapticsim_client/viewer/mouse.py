@@ -64,7 +64,8 @@ class Mouse:
         if not (sight and figures and self.tool in sight.mock_tools and list(sight.state["bodies"]) == figures.names):
             return
         name, poses, grips = figures.names[body], figures.poses(sight.state), sight.state["tools"]
-        owner = next((tool for tool in sight.mock_tools if name in (sight.body_of(tool), grips[tool]["held"])), None)
+        owners = {} if self._remote.pilot.picking else {grips[tool]["held"]: tool for tool in sight.mock_tools}
+        owner = (owners | {sight.body_of(tool): tool for tool in sight.mock_tools}).get(name)
         self.tool = owner or self.tool
         own, slack = figures.names.index(sight.body_of(self.tool)), _SLACK / figures.zoom
         jointed = any(own in (joint["parent"], joint["child"]) for joint in figures.scene["joints"])

@@ -26,7 +26,7 @@ from hapticsim_client.viewer.rotations import (
 from hapticsim_client.wire import Message
 
 _ROOM = 0.2  # of the shortest string
-_TURNING_ROOM = 0.2  # rad
+_TURNING_ROOM = 0.35  # rad
 _SPEED, _SPIN = 0.1, 1.5  # m/s and rad/s, at the grip
 _BLOCKED = 3.0  # N; a hand that feels more does not go back for another stroke
 _SETTLE_SECONDS = 0.15  # after which a hand that is steered no further has got as far as it will
@@ -56,7 +56,7 @@ class _Course:
 
 
 class Pilot:
-    """Use it from one thread."""
+    """Call its methods from one thread."""
 
     def __init__(self, feed: Feed, tell: Callable[[str], None]) -> None:
         self._feed, self._tell = feed, tell
@@ -65,6 +65,11 @@ class Pilot:
     @property
     def busy(self) -> bool:
         return self._course is not None
+
+    @property
+    def picking(self) -> bool:
+        """Whether what a tool holds is about to be dropped, or will be at the release."""
+        return bool((course := self._course) and course.picked)
 
     def follow(self, client: Client, tool: str, goal: Goal) -> None:
         if self._course and self._course.tool == tool:
