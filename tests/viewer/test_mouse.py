@@ -44,6 +44,7 @@ def test_a_newcomer_chooses_jenga_and_draws_a_block_out_with_an_unsteady_hand(st
         viewing.remote.load("jenga")
         viewing.done()
         moved, block = unstarved(server, viewing, play)
+        assert viewing.viewer.drawn.scene_name == "jenga"
     assert moved.pop(block) > 0.075
     assert moved.pop("finger") > 0.05
     assert max(moved.values()) < 0.005

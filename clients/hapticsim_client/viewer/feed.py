@@ -23,7 +23,8 @@ class Sight:
     @property
     def scene_name(self) -> str:
         """A bundled scene's, or its file's."""
-        return PureWindowsPath(self.description["scene"]["source"]).name  # which takes either kind of slash
+        path = PureWindowsPath(self.description["scene"]["source"])  # which takes either kind of slash
+        return path.stem if path.parent.name == "bundled" else path.name
 
     @property
     def tool_bodies(self) -> list[str]:

@@ -46,7 +46,7 @@ class ParticipantPage:
         self.server = LocalServer(port)
         self._pacer = Pacer(self.server)
         self.server.gui.set_panel_label("hapticsim")
-        self.server.gui.main_panel.set_width(200)
+        self.server.gui.main_panel.set_width(230)
         self._stop = add_stop(self.server.gui, remote)
         self._status = self.server.gui.add_html(status.for_participant(None))
         self._stage: Stage | None = None
