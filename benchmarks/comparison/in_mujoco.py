@@ -4,10 +4,11 @@ import functools
 
 import mujoco
 import numpy as np
+from scipy.optimize import brentq
 
 from comparison.layout import DT, Body, CannotExpress, Layout, rotations
 
-BOUNCE_STIFFNESS = 2e4  # 1/s²: a bounce lasts 22 ticks, so that the step resolves it
+BOUNCE_STIFFNESS = 1e4  # 1/s²: a bounce lasts 31 ticks, so that the step resolves it
 
 
 def element(tag: str, inside: str = "", **attributes) -> str:
@@ -46,8 +47,8 @@ def linked_bodies(layout: Layout) -> str:
 
 
 def bounce(restitution: float) -> dict:
-    """MuJoCo has no coefficient of restitution. This is the damping of a linear spring that rebounds by as much."""
-    ratio = -np.log(restitution) / np.hypot(np.pi, np.log(restitution))
+    """MuJoCo has no coefficient of restitution. This spring and damper, which never pull, rebound by as much."""
+    ratio = brentq(lambda z: np.exp(-2 * z * np.arccos(z) / np.sqrt(1 - z * z)) - restitution, 0, 0.999)
     return {"solref": (-BOUNCE_STIFFNESS, -2 * ratio * np.sqrt(BOUNCE_STIFFNESS))}
 
 

@@ -32,12 +32,24 @@ def doubles(*parts) -> ctypes.Array:
 
 
 class Ode:
-    def __init__(self, layout: Layout, iterations=20, points=4, erp=0.2, cfm=1e-10, push_out=np.inf, layer=0.0) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        iterations=20,
+        points=4,
+        erp=0.2,
+        cfm=1e-10,
+        push_out=np.inf,
+        layer=0.0,
+        direct_up_to=0,
+        along_slip=False,
+    ) -> None:
         if layout.dynamic_friction is not None:
             raise CannotExpress
         ode = self._ode = library()
         numbers = map(c_double, (layout.friction, layout.restitution, erp, cfm, push_out, layer))
-        self._world = c_void_p(ode.create(c_double(DT), doubles(layout.gravity), *numbers, iterations, points))
+        whole = iterations, points, len(layout.moving) <= direct_up_to, along_slip
+        self._world = c_void_p(ode.create(c_double(DT), doubles(layout.gravity), *numbers, *whole))
         self._moving, self._kept = [], []
         for body in layout.bodies:
             state, handle = doubles(body.position, body.orientation, body.velocity, body.spin), None

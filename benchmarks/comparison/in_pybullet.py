@@ -45,7 +45,10 @@ class Pybullet:
             return create(pb.GEOM_CYLINDER, radius=body.size[0], height=body.size[1])
         if body.shape == "mesh" and not body.mass:
             solid = body.solid
-            return create(pb.GEOM_MESH, vertices=solid.vertices.tolist(), indices=solid.faces.ravel().tolist())
+            triangles = {"vertices": solid.vertices.tolist(), "indices": solid.faces.ravel().tolist()}
+            return create(
+                pb.GEOM_MESH, flags=pb.GEOM_FORCE_CONCAVE_TRIMESH | pb.GEOM_CONCAVE_INTERNAL_EDGE, **triangles
+            )
         return create(pb.GEOM_MESH, vertices=body.size.tolist())
 
     def _add_body(self, body: Body, surface: dict) -> None:

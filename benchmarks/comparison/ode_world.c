@@ -11,13 +11,13 @@ typedef struct {
     dJointGroupID contacts;
     dSurfaceParameters surface;
     dJointFeedback supports[MOST_SUPPORTS];
-    int support_count, points;
+    int support_count, points, direct, along_slip;
     unsigned long seed; /* ODE shuffles its constraints with one generator for all worlds */
     double dt;
 } World;
 
 World *create(double dt, const double *gravity, double friction, double restitution, double erp, double cfm,
-              double push_out, double layer, int iterations, int points) {
+              double push_out, double layer, int iterations, int points, int direct, int along_slip) {
     dInitODE2(0);
     dAllocateODEDataForThread(dAllocateMaskAll);
     World *w = calloc(1, sizeof *w);
@@ -25,6 +25,8 @@ World *create(double dt, const double *gravity, double friction, double restitut
     w->space = dSweepAndPruneSpaceCreate(0, dSAP_AXES_XYZ);
     w->contacts = dJointGroupCreate(0);
     w->dt = dt;
+    w->direct = direct;
+    w->along_slip = along_slip;
     w->points = points < MOST_POINTS ? points : MOST_POINTS;
     w->surface.mode = dContactApprox1 | (restitution > 0 ? dContactBounce : 0);
     w->surface.mu = friction;
@@ -95,6 +97,21 @@ void add_hinge(World *w, dBodyID child, dBodyID parent, const double *anchor, co
     dJointSetHingeAxis(joint, axis[0], axis[1], axis[2]);
 }
 
+/* ODE's friction is a pyramid. With one side turned along the slip, or else downhill, it acts as a cone. */
+static void align_friction(World *w, dContact *contact, dBodyID a, dBodyID b) {
+    const dReal *at = contact->geom.pos, *normal = contact->geom.normal;
+    dVector3 first = {0}, second = {0};
+    if (a) dBodyGetPointVel(a, at[0], at[1], at[2], first);
+    if (b) dBodyGetPointVel(b, at[0], at[1], at[2], second);
+    dSubtractVectors3(first, first, second);
+    dWorldGetGravity(w->world, second);
+    if (dCalcVectorLength3(first) < 1e-4) dCopyVector3(first, second);
+    dAddScaledVectors3(contact->fdir1, first, normal, 1, -dCalcVectorDot3(first, normal));
+    if (dCalcVectorLength3(contact->fdir1) < 1e-6) return;
+    dNormalize3(contact->fdir1);
+    contact->surface.mode |= dContactFDir1;
+}
+
 static void touch(void *data, dGeomID first, dGeomID second) {
     World *w = data;
     dBodyID a = dGeomGetBody(first), b = dGeomGetBody(second);
@@ -103,6 +120,7 @@ static void touch(void *data, dGeomID first, dGeomID second) {
     int count = dCollide(first, second, w->points, points, sizeof *points);
     for (int i = 0; i < count; i++) {
         dContact contact = {.surface = w->surface, .geom = points[i]};
+        if (w->along_slip) align_friction(w, &contact, a, b);
         dJointID joint = dJointCreateContact(w->world, w->contacts, &contact);
         dJointAttach(joint, a, b);
         if (!(a && b) && w->support_count < MOST_SUPPORTS) dJointSetFeedback(joint, &w->supports[w->support_count++]);
@@ -113,7 +131,7 @@ void step(World *w) {
     w->support_count = 0;
     dRandSetSeed(w->seed);
     dSpaceCollide(w->space, w, touch);
-    dWorldQuickStep(w->world, w->dt);
+    (w->direct ? dWorldStep : dWorldQuickStep)(w->world, w->dt);
     dJointGroupEmpty(w->contacts);
     w->seed = dRandGetSeed();
 }
