@@ -46,7 +46,8 @@ def main() -> None:
     parts, repeats = options.parts or (["speed"] if options.scenes else PARTS), 1 if options.quick else 3
     timed, tuned = ([each for each in group if each.engine in options.engines] for group in (FOR_SPEED, FOR_ACCURACY))
     print(machine(options.engines))
-    pin_to_one_core()
+    if set(parts) != {"accuracy"}:
+        pin_to_one_core()
     if "speed" in parts:
         speed.report(options.scenes or SCENES, timed, repeats)
     if "stacks" in parts:

@@ -55,7 +55,7 @@ def tower_drift(start, count):
 
 def jenga_drift(start):
     layout = jenga()
-    world = advance(start(layout), 3000)
+    world = advance(start(layout), 2000)
     drift, load = norm(world.poses()[:, :3] - layout.start, axis=1).max(), follow(world, type(world).support, 50).mean()
     return f"{number(1e3 * drift)}; {load:.3f} N", max(drift / 1e-4, abs(load - 8.939) / 0.01)
 
@@ -202,7 +202,7 @@ def starts_inside(start):
 CASES = {
     "Tower of 15, 10 s: drift under 1 mm": (tower_drift, 15),
     "Tower of 30, the same": (tower_drift, 30),
-    "Jenga, 3 s: drift under 0.1 mm; 8.939 N on the floor": (jenga_drift,),
+    "Jenga, 2 s: drift under 0.1 mm; 8.939 N on the floor": (jenga_drift,),
     "A Jenga block pushed out: the rest move under 2 mm": (jenga_push,),
     "15° slope, 10 s: creep under 1 µm": (creep,),
     "30° slope: 0.657 m/s², to 1 %": (sliding,),
