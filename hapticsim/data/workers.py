@@ -22,7 +22,7 @@ from hapticsim.data.run import Result, Run, failure, perform
 
 Results = Generator[tuple[int, Result], None, None]
 
-_CONNECT_SECONDS = 10
+_CONNECT_SECONDS = 20
 _SAMPLE_BYTES = 2**20
 
 
@@ -104,39 +104,43 @@ def connect(address: str) -> Any:
 def on_cluster(runs: Sequence[Run], client: Any) -> Results:
     """Dask gives up on all that a worker was doing when it died, so each of those gets another try by itself."""
     distributed = import_extra("distributed", "cluster", "--scheduler")
-    contents = _contents(client, {run.path for run in runs})
-
-    def submit(index: int) -> Any:
-        return client.submit(perform, runs[index], contents.get(runs[index].path), pure=False)
-
-    futures, suspects = {submit(index): index for index in range(len(runs))}, []
+    unseen = _unseen(client, {run.path for run in runs})
+    contents = {path: _send(client, path) for path in unseen}
+    futures = {client.submit(perform, run, contents.get(run.path), pure=False): i for i, run in enumerate(runs)}
+    suspects = []
     for future in distributed.as_completed(futures, loop=client.loop):
-        if future.status == "error" and isinstance(future.exception(), distributed.KilledWorker):
+        if isinstance(result := _fetch(future), str):
             suspects.append(futures[future])
         else:
-            yield futures[future], _result(future)
+            yield futures[future], result
     for index in suspects:
-        yield index, _result(submit(index))
+        content = _send(client, runs[index].path) if runs[index].path in unseen else None
+        result = _fetch(client.submit(perform, runs[index], content, pure=False))
+        yield index, failure(result) if isinstance(result, str) else result
 
 
-def _result(future: Any) -> Result:
+def _fetch(future: Any) -> Result | str:
+    """Or why the cluster failed. Even a future that had finished can, if its worker has died since."""
     try:
         return list(future.result())
     except (asyncio.CancelledError, concurrent.futures.CancelledError):
         raise SimulationError("the Dask scheduler was lost. The runs that had ended are in the table.") from None
     except Exception as error:
-        return failure(f"the cluster did not finish it: {type(error).__name__}: {error}")
+        return f"the cluster did not finish it: {type(error).__name__}: {error}"
 
 
-def _contents(client: Any, paths: set[str]) -> dict[str, Any]:
-    """Sends the files that some worker cannot see. As tasks, not scattered data, they outlive a worker."""
-    here, there, contents = fingerprints(paths), client.run(fingerprints, paths, on_error="ignore").values(), {}
+def _unseen(client: Any, paths: set[str]) -> set[str]:
+    """The files that some worker, or one that is yet to come, cannot see."""
+    there = client.run(fingerprints, paths, on_error="ignore").values()
+    here = fingerprints(paths).items()
+    return {path for path, mark in here if not there or any(seen.get(path) != mark for seen in there)}
+
+
+def _send(client: Any, path: str) -> Any:
+    """As a task, not as scattered data, so that it outlives a worker."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Sending large graph")
-        for path, mark in here.items():
-            if not there or any(seen.get(path) != mark for seen in there):
-                contents[path] = client.submit(bytes, Path(path).read_bytes(), pure=False)
-    return contents
+        return client.submit(bytes, Path(path).read_bytes(), pure=False)
 
 
 def fingerprints(paths: set[str]) -> dict[str, tuple[int, bytes]]:
