@@ -5,6 +5,7 @@ import errno
 import os
 import select
 import socket
+import sys
 import time
 from pathlib import Path
 from typing import Protocol
@@ -50,6 +51,7 @@ class SerialPort:
         self.name = name
         self._serial = _open(name, baud, dtr, exclusive)
         self._descriptor: int = self._serial.fileno() if os.name == "posix" else -1
+        self._is_linux_terminal = sys.platform == "linux" and os.isatty(self._descriptor)
         self._unsent = b""
         self._unread = b""
         self.byte_time = 0.0 if _is_virtual(name) else 10 / baud
@@ -62,7 +64,7 @@ class SerialPort:
     def read(self) -> bytes:
         try:
             if self._descriptor >= 0:
-                return os.read(self._descriptor, _CHUNK)
+                return os.read(self._descriptor, _CHUNK) if self._may_have_input() else b""
             data: bytes = self._unread + self._serial.read(_CHUNK)
         except BlockingIOError:
             return b""
@@ -97,6 +99,13 @@ class SerialPort:
                 time.sleep(0.0005)
         with contextlib.suppress(OSError):
             self._serial.close()
+
+    def _may_have_input(self) -> bool:
+        """On Linux, reading a terminal that has no input waits for a kernel worker, even if non-blocking.
+
+        The worker has ordinary priority, so on a busy machine that takes milliseconds. Asking for the count does not.
+        """
+        return not self._is_linux_terminal or self._serial.in_waiting > 0
 
     def _send(self, data: bytes) -> None:
         try:
