@@ -28,9 +28,9 @@ class Sight:
 
     @property
     def tool_bodies(self) -> list[str]:
-        """For each device, as far as the scene has tools."""
+        """For each grip, as far as the scene has tools. A table's replay has grips but no devices."""
         scene = self.description["scene"]
-        return [scene["bodies"][tool["body"]]["name"] for tool in scene["tools"][: len(self.description["devices"])]]
+        return [scene["bodies"][tool["body"]]["name"] for tool in scene["tools"][: len(self.state["tools"])]]
 
     @property
     def mock_tools(self) -> list[str]:
