@@ -109,10 +109,12 @@ def on_cluster(runs: Sequence[Run], client: Any) -> Results:
     futures = {client.submit(perform, run, contents.get(run.path), pure=False): i for i, run in enumerate(runs)}
     suspects = []
     for future in distributed.as_completed(futures, loop=client.loop):
-        if isinstance(result := _fetch(future), str):
-            suspects.append(futures[future])
+        index, result = futures.pop(future), _fetch(future)
+        future.release()  # or it would be run again if its worker died
+        if isinstance(result, str):
+            suspects.append(index)
         else:
-            yield futures[future], result
+            yield index, result
     for index in suspects:
         content = _send(client, runs[index].path) if runs[index].path in unseen else None
         result = _fetch(client.submit(perform, runs[index], content, pure=False))

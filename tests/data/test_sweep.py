@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+import dask
 import pandas as pd
 import pytest
 from distributed import LocalCluster
@@ -32,8 +33,10 @@ def logs(command, wall):
 @pytest.fixture(scope="module")
 def cluster():
     options = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"allowed_failures": 0}, "silence_logs": 50}
-    with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", memory_limit=0, **options) as cluster:
-        yield cluster
+    # By default a worker that is down 15 s after it died is given up, and on a busy machine a restart takes longer.
+    with dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}):
+        with LocalCluster(n_workers=1, threads_per_worker=2, host="127.0.0.1", memory_limit=0, **options) as cluster:
+            yield cluster
 
 
 def run_of(name, **changes):
