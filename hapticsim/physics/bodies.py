@@ -1,7 +1,5 @@
 """Placing bodies, turning them freely, and waking them."""
 
-import math
-
 from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import (
     Pose,
@@ -56,7 +54,7 @@ def momentum(body: Body, motion: Motion, twist: Vec6) -> Vec6:
 
 @inlined
 def surface_speed(body: Body, twist: Vec6) -> float:
-    return norm(twist.linear) + norm(twist.angular) * body.swing
+    return norm(twist.linear) + norm(twist.angular) * body.swing if body.pieces else 0.0
 
 
 @kernel
@@ -84,8 +82,8 @@ def tumble(body: Body, orientation: Quat, spin: Vec3, dt: float) -> tuple[Quat, 
 @kernel
 def list_awake(world: World, index: int) -> None:
     node, dt = world.nodes[index], world.dt
-    speed = surface_speed(world.bodies[index], world.motions[index].twist)
-    node.reach = SKIN + LOOK_AHEAD * dt * (speed + dt * math.sqrt(dot(world.gravity, world.gravity)))
+    node.speed = surface_speed(world.bodies[index], world.motions[index].twist)
+    node.reach = SKIN + LOOK_AHEAD * dt * (node.speed + world.fall)
     node.active, node.restless = True, False
     world.awake[world.awake_count] = index
     world.awake_count += 1

@@ -23,7 +23,7 @@ def list_bodies(world: World) -> None:
         if world.motions[index].awake:
             list_awake(world, index)
         else:
-            node.active, node.reach = False, SKIN
+            node.active, node.reach, node.speed = False, SKIN, 0.0
             if not world.bodies[index].moves:
                 node.start, node.solved, node.step, node.drift = STILL, STILL, STILL, STILL
 

@@ -6,6 +6,7 @@ side in worker processes. Run as a module, this is such a worker.
 
 import contextlib
 import ctypes
+import functools
 import importlib
 import os
 import subprocess
@@ -112,7 +113,7 @@ def caller(stage: int, world: World) -> Callable[[int, int], int]:
     """A function that runs a prepared stage on a world. Compiled, it releases the GIL."""
     if JIT_ENABLED:
         compiled, pointer = _PROTOTYPE(address(stage)), world._memory.ctypes.data
-        return lambda first, second: int(compiled(pointer, first, second))
+        return functools.partial(compiled, pointer)
     return np.errstate(all="ignore")(lambda first, second: int(INTERPRETED[stage + 1](world, first, second)))
 
 

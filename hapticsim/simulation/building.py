@@ -245,6 +245,7 @@ def _add_tools(
 def _set_world(world: World, description: Description, linkage: Linkage, rate: float) -> None:
     settings = description.settings
     world.size, world.gravity, world.dt = len(world._memory), Vec3(*settings.gravity), 1 / rate
+    world.fall = math.hypot(*settings.gravity) / rate
     world.integrator, world.method = _INTEGRATORS[settings.integrator], _METHODS[settings.contact]
     world.sleep, world.tree_joints = settings.sleep, linkage.tree_joints
     world.heaviest = max(

@@ -13,7 +13,7 @@ from hapticsim.simulation.linkage import Linkage
 from hapticsim.simulation.shapes import Shapes
 
 CONSTANT = (
-    *("bodies", "pieces", "vertices", "spokes", "faces", "corners", "mesh_points", "triangles", "bounds"),
+    *("bodies", "pieces", "vertices", "packs", "spokes", "faces", "corners", "mesh_points", "triangles", "bounds"),
     *("materials", "overrides", "excluded", "grounds", "joints", "feedbacks", "servos", "tools"),
 )
 INPUTS = ("grip", "buttons", "applied", "effort", "target", "target_velocity", "gains", "servo")
@@ -48,7 +48,8 @@ def capacities(description: Description, filled: Mapping[str, int], linkage: Lin
         **dict.fromkeys(("pose", "velocity", "awake", "order", "islands"), bodies),
         **dict.fromkeys(("joint_states", "joint_work", "joint_position", "joint_velocity", "joint_reaction"), joints),
         **dict.fromkeys(
-            ("tool_states", "hand_wrench", "grip_world", "feel", "held", "tool_rows", "grip_twists"), tools
+            ("tool_states", "hand_wrench", "grip_world", "feel", "held", "tool_rows", "grip_twists", "grip_steps"),
+            tools,
         ),
         "placed": filled["pieces"],
         "branches": 2 * (bodies + 1),

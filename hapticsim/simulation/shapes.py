@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from hapticsim.physics.base.packs import packed
 from hapticsim.physics.layout import model as layout
 from hapticsim.scene.description import Body, Floats, Hull, Piece, Triangles
 from hapticsim.scene.geometry.pose import matrix
@@ -32,7 +33,7 @@ class Shapes:
     def add_body(self, body: Body) -> Columns:
         """Add a body's pieces. Returns the fields of the body that follow from them."""
         first = self._tables.counts["pieces"]
-        if not body.pieces:
+        if not (body.pieces and body.groups and body.collides_with):
             return {"first_piece": first, "thickness": ENDLESS}
         pieces = [self._piece(piece, np.asarray(body.centre)) for piece in body.pieces]
         centres = np.array([piece["local.pos"] for piece in pieces])
@@ -140,7 +141,14 @@ class Shapes:
         faces = {"normal": _face_normals(points, hull.faces), "first_corner": first_corners, "corners": sides}
         tables.extend("faces", len(sides), faces)
         self.most_corners = max(self.most_corners, len(corners))
-        return {"first_vertex": first_vertex, "first_face": first_face, "faces": len(sides), "inside": points.mean(0)}
+        packs = packed(points)
+        listed = {"vertices": len(points), "first_pack": tables.extend("packs", len(packs), {"": packs})}
+        return listed | {
+            "first_vertex": first_vertex,
+            "first_face": first_face,
+            "faces": len(sides),
+            "inside": points.mean(0),
+        }
 
     def _mesh(self, mesh: Triangles) -> Columns:
         low, high = mesh.vertices.min(0), mesh.vertices.max(0)

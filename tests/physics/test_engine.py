@@ -254,9 +254,9 @@ def test_events_tell_of_touch_impact_and_release(restitution):
 def test_no_event_is_lost_in_a_long_step():
     sim = simulate(
         FLOOR,
-        *(ball(f"b{n}", [0.1 * n, 0, 0.07]) for n in range(3)),
+        *(ball(f"b{n}", [0.1 * n, 0, 0.07]) for n in range(5)),
         material={"restitution": 1},
-        max_contacts=4,
+        max_contacts=5,
     )
     whole = (sim.step(50_000), sim.take_events())[1]
     sim.reset()

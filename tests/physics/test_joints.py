@@ -299,3 +299,16 @@ def test_a_controller_runs_before_every_tick(compiled):
     assert sim.joint("j").position == pytest.approx(0.1 * (1 - 3 * np.exp(-2)), rel=0.01)
     with pytest.raises(SimulationError, match=r"at 2 s the controller set effort\[0\]"):
         sim.step(2000)
+
+
+def test_a_box_does_not_creep_off_a_swinging_tray():
+    arm_ = joint(
+        "j", "hinge", "world", "tray", [0, 0, 0], [0, 0, 1], kp=1e3, kd=10, wave={"amplitude": 0.5, "frequency": 0.5}
+    )
+    tray = box("tray", [0.3, 0, -0.005], [0.2, 0.2, 0.01], mass=1)
+    sim = simulate(tray, box("a", [0.35, 0.02, 0.025]), joints=[arm_], material=friction(1))
+    places = []
+    for ticks in (2000, 10_000):
+        sim.step(ticks)
+        places.append(rotation(sim.body("tray")).T @ (sim.body("a").position - sim.body("tray").position))
+    assert norm(places[1] - places[0]) < 5e-6

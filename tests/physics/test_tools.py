@@ -184,3 +184,10 @@ def test_the_local_model_continues_the_wall():
         for _ in range(100):
             local.step(grip, engine.buttons)
         assert local.hand_wrench[0, :3] == pytest.approx([0, 0, 500 * max(depth, 0)], abs=2e-3)
+
+
+def test_a_heavy_tool_does_not_ring_in_free_space():
+    sim = simulate(box("a", [0, 0, 0], mass=0.2), tools=[{"body": "a", "stiffness": 500, "damping": 1.5}])
+    steady = move(sim, np.array([0.05, 0, 0]), 500)
+    assert norm(steady[-1]) < 1e-4
+    assert norm(move(sim, sim.tool().position, 300)[200:], axis=1).max() < 1e-3

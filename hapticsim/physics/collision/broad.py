@@ -63,7 +63,7 @@ def _add_pair(world: World, a: int, b: int) -> None:
     header.pairs += 1
     pair.a, pair.b = (a, b) if a < b or world.bodies[b].unbounded else (b, a)
     pair.gap, pair.visit, pair.first, pair.touching, pair.ignored = 0.0, NONE, NONE, False, False
-    pair.axis, pair.hint_a, pair.hint_b = ZERO, NONE, NONE
+    pair.axis = ZERO
     pair.impact_speed, pair.impulse, pair.energy_lost, pair.point, pair.normal = 0.0, 0.0, 0.0, ZERO, ZERO
     mix_materials(world, pair)
 
@@ -72,7 +72,7 @@ def _add_pair(world: World, a: int, b: int) -> None:
 def refit(world: World, index: int) -> bool:
     """Give a body a new leaf if it may leave its own in this tick."""
     body, motion, leaf, node = world.bodies[index], world.motions[index], world.branches[index], world.nodes[index]
-    if body.pieces == 0 or body.unbounded:
+    if body.unbounded:
         return False
     centre = to_world(motion.pose, body.box_centre)
     half = (extent(motion.pose, body.box_half) if body.swing > 0.0 else body.box_half) + ONES * node.reach

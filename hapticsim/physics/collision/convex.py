@@ -15,7 +15,7 @@ from hapticsim.physics.collision.polygons import (
     overlay,
     single_point,
 )
-from hapticsim.physics.collision.solids import centre_of, depth_along, find_outline, rounding, support
+from hapticsim.physics.collision.solids import centre_of, depth_along, find_outline, flattest_edge, rounding, support
 from hapticsim.physics.layout.model import BOX, CYLINDER, HULL, TRIANGLE, TUBE
 from hapticsim.physics.layout.work import Outline, Solid
 from hapticsim.physics.layout.world import World
@@ -43,12 +43,17 @@ def _share_lines(world: World, pushed: Outline, pushing: Outline, radius: float)
 @kernel
 def footprint(world: World, x: Solid, y: Solid, normal: Vec3) -> float:
     """What the two outlines along `normal` share. Returns its greatest depth."""
+    find_outline(world, x, -normal, world.outlines[0])
+    find_outline(world, y, normal, world.outlines[1])
+    return _share_outlines(world, x, y, normal)
+
+
+@kernel
+def _share_outlines(world: World, x: Solid, y: Solid, normal: Vec3) -> float:
     touch, pushed, pushing = world.touch, world.outlines[0], world.outlines[1]
-    find_outline(world, x, -normal, pushed)
-    find_outline(world, y, normal, pushing)
     touch.frame, touch.count = frame_along(normal), 0
-    near = pushed.points[0] if x.piece.bound < y.piece.bound else pushing.points[0]
-    touch.origin = near + normal * dot(support(world, y, normal) + normal * rounding(y) - near, normal)
+    near = pushed.peak if x.piece.bound < y.piece.bound else pushing.peak
+    touch.origin = near + normal * dot(pushing.peak - near, normal)
     if pushed.count > 2 or pushing.count > 2:
         slack = (
             0.0 if pushed.count > 2 and pushing.count > 2 else SLACK * (1.0 + 2.0 * (x.piece.radius + y.piece.radius))
@@ -69,12 +74,26 @@ def _face_near(world: World, normal: Vec3) -> Vec3:
 
 
 @kernel
-def _rests_on_face(world: World, x: Solid, y: Solid, normal: Vec3) -> bool:
-    """If the deepest point along a face's normal lies within that face, no other direction is better."""
-    touch = world.touch
-    touch.depth = depth_along(world, x, y, normal)
-    shallow = touch.depth < 0.1 * smaller(x.piece.thickness, y.piece.thickness)
-    return shallow and footprint(world, x, y, normal) > touch.depth - 1e-9
+def _still_holds(world: World, x: Solid, y: Solid, guess: Vec3) -> bool:
+    """Try the face, or the two edges, that made the last tick's normal, and spare GJK.
+
+    If the footprint along a direction reaches the depth that the supports give, no direction near it is better.
+    """
+    touch, pushed, pushing = world.touch, world.outlines[0], world.outlines[1]
+    find_outline(world, x, -guess, pushed)
+    find_outline(world, y, guess, pushing)
+    normal, across = _face_near(world, guess), unit(cross(flattest_edge(pushed, -guess), flattest_edge(pushing, guess)))
+    across = across if dot(across, guess) > 0.0 else -across
+    on_face = dot(normal, guess) >= dot(across, guess) - 1e-12 or pushed.count == 1 or pushing.count == 1
+    normal = normal if on_face else across
+    if not dot(normal, guess) > NEAR_FACE:
+        return False
+    touch.depth, polygons = depth_along(world, x, y, normal), x.piece.radius + y.piece.radius == 0.0
+    if not -world.query.margin < touch.depth < 0.1 * smaller(x.piece.thickness, y.piece.thickness):
+        return False
+    reached = _share_outlines(world, x, y, normal) if polygons else footprint(world, x, y, normal)
+    touch.on_face = on_face
+    return abs(reached - touch.depth) < 1e-9
 
 
 @kernel
@@ -84,20 +103,19 @@ def _side_face(world: World, x: Solid, y: Solid, most: float) -> Vec3:
     travel = -query.travel if touch.flipped else query.travel
     for side in range(2):
         solid, sign = (x, -1.0) if side else (y, 1.0)
-        kind, count = solid.piece.kind, 0
+        kind, first, count = solid.piece.kind, 0, 0
         if kind == HULL:
             support(world, solid, (touch.frame.z + unit(centre_of(x) - centre_of(y)) * 0.01) * sign)
-            count = world.vertices[solid.hint].spokes
+            count = world.vertices[solid.vertex].spokes
+            first = world.vertices[solid.vertex].first_spoke
         for index in range(3 if kind == BOX else 1 if kind in (CYLINDER, TUBE, TRIANGLE) else count):
             axis = solid.pose.pos if kind == TRIANGLE else column(solid.pose.rot, 2 - index)
             if kind == HULL:
-                face = world.spokes[world.vertices[solid.hint].first_spoke + index].left
+                face = world.spokes[first + index].left
                 axis = solid.pose.rot @ world.faces[face].normal * sign
             elif dot(axis, centre_of(x) - centre_of(y)) < 0.0:
                 axis = -axis
-            hints = x.hint, y.hint
             depth = depth_along(world, x, y, axis) + larger(-dot(travel, axis), 0.0)
-            x.hint, y.hint = hints
             if depth <= query.graze and dot(axis, touch.frame.z) < most:
                 return axis
     return ZERO
@@ -124,13 +142,7 @@ def _avoid_seams(world: World, x: Solid, y: Solid) -> None:
 def touch_convex(world: World, x: Solid, y: Solid, guess: Vec3) -> None:
     """`guess` is last tick's normal, or zero."""
     touch, margin = world.touch, world.query.margin
-    normal, witness, found = guess, ZERO, False
-    if dot(guess, guess) > 0.0 and world.query.loaded:
-        find_outline(world, x, -guess, world.outlines[0])
-        find_outline(world, y, guess, world.outlines[1])
-        face = _face_near(world, guess)
-        found = dot(face, face) > 0.0 and _rests_on_face(world, x, y, face)
-    if not found:
+    if not (world.query.known and dot(guess, guess) > 0.0 and _still_holds(world, x, y, guess)):
         normal, depth, witness = separate(world, x, y, guess, margin)
         touch.frame, touch.depth, touch.count = frame_along(normal), depth, 0
         if depth < -margin:

@@ -11,7 +11,7 @@ from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import HUGE, ZERO, X, Y, Z, clamp, column, smaller, unit
 from hapticsim.physics.base.memory import Rows
 from hapticsim.physics.base.vectors import Vec3, cross, dot
-from hapticsim.physics.collision.solids import centre_of, depth_along, rounding, support
+from hapticsim.physics.collision.solids import centre_of, depth_along, rounding, supports
 from hapticsim.physics.layout.model import HULL, TRIANGLE
 from hapticsim.physics.layout.work import Solid
 from hapticsim.physics.layout.world import World
@@ -85,8 +85,8 @@ def _nearest(world: World, x: Solid, y: Solid, origin: Vec3, normal: Vec3, enoug
     simplex, count, distance = world.simplex, 0, HUGE
     best, least, witness = normal, HUGE, ZERO
     for _ in range(STEPS):
-        own = support(world, x, -normal)
-        corner = support(world, y, normal) - own - origin
+        own, other = supports(world, x, y, normal)
+        corner = other - own - origin
         height = dot(corner, normal)
         if height < least:
             best, least = normal, height

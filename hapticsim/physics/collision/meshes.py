@@ -108,7 +108,7 @@ def _drop_hidden(world: World) -> None:
 def touch_mesh(world: World, x: Solid, mesh: Solid, flipped: bool) -> None:
     piece, face, centre = mesh.piece, world.solids[2], centre_of(x)
     face.piece = piece
-    face.piece.kind, face.hint = TRIANGLE, NONE
+    face.piece.kind = TRIANGLE
     local = Pose(transpose(mesh.pose.rot) @ x.pose.rot, to_local(mesh.pose, x.pose.pos))
     radius = rounding(x)
     half = extent(local, x.piece.half - Vec3(radius, radius, radius))

@@ -72,7 +72,7 @@ def _recall(world: World, pair: Pair) -> bool:
             ):
                 mark_live(world, index)
                 return True
-            query.loaded, query.axis = query.loaded or old.load > 0.0, normal_of(old)
+            query.known, query.loaded, query.axis = True, query.loaded or old.load > 0.0, normal_of(old)
         index = old.next
     return False
 
@@ -80,7 +80,7 @@ def _recall(world: World, pair: Pair) -> bool:
 @kernel
 def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> None:
     query, touch = world.query, world.touch
-    query.piece_a, query.piece_b, query.loaded = piece_a, piece_b, False
+    query.piece_a, query.piece_b, query.known, query.loaded = piece_a, piece_b, False, False
     if _recall(world, pair):
         query.gap = 0.0
         return
@@ -126,7 +126,7 @@ def _collide_compounds(world: World, pair: Pair) -> None:
                 other = body.first_piece + item
                 bounds = world.pieces[piece].bound + world.pieces[other].bound + query.margin
                 if norm(world.placed[other].pos - placed.pos) <= bounds:
-                    query.axis, query.hint_a, query.hint_b = ZERO, NONE, NONE
+                    query.axis = ZERO
                     _collide_pieces(world, pair, other if swapped else piece, piece if swapped else other)
             leaf = next_leaf(world, body.first_bound, body.leaves, leaf, local.pos, half, query.margin)
 
@@ -155,10 +155,9 @@ def _collide_pair(world: World, index: int, margin: float) -> None:
         query.margin = 2.0 * margin + SPARE * smaller(first.thickness, second.thickness)
     query.pair, query.needed, query.gap, live = index, margin, query.margin, world.live_count
     if simple:
-        query.axis, query.hint_a, query.hint_b = pair.axis, pair.hint_a, pair.hint_b
-        query.gap = HUGE
+        query.axis, query.gap = pair.axis, HUGE
         _collide_pieces(world, pair, first.first_piece, second.first_piece)
-        pair.axis, pair.hint_a, pair.hint_b = query.axis, query.hint_a, query.hint_b
+        pair.axis = query.axis
     else:
         _collide_compounds(world, pair)
     pair.gap = query.gap
@@ -188,7 +187,8 @@ def _update_pairs(world: World, everything: bool) -> None:
     count = len(world.bodies) if everything else world.awake_count
     refitted = False
     for number in range(count):
-        refitted |= refit(world, number if everything else world.awake[number])
+        body = number if everything else world.awake[number]
+        refitted |= world.bodies[body].pieces > 0 and refit(world, body)
     if not refitted:
         return
     header, index = world.header[0], 0

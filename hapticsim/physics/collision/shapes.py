@@ -67,9 +67,8 @@ def _collide(world: World, x: Solid, y: Solid, flipped: bool) -> None:
 def collide_shapes(world: World, _first: int, _second: int) -> int:
     """Keep the queried pieces' contacts."""
     query, a, b = world.query, world.solids[0], world.solids[1]
-    load_solid(world, a, query.piece_a, query.hint_a)
-    load_solid(world, b, query.piece_b, query.hint_b)
+    load_solid(world, a, query.piece_a)
+    load_solid(world, b, query.piece_b)
     flipped = a.piece.kind > b.piece.kind or (a.piece.kind == b.piece.kind == TUBE and a.piece.radius > b.piece.radius)
     _collide(world, b if flipped else a, a if flipped else b, flipped)
-    query.hint_a, query.hint_b = a.hint, b.hint
     return 0

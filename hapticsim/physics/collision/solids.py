@@ -8,10 +8,11 @@ import math
 
 from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import HUGE, Pose, X, column, to_world
+from hapticsim.physics.base.packs import highest_point
 from hapticsim.physics.base.vectors import Vec3, cross, dot, with_signs
 from hapticsim.physics.collision.polygons import STEEPEST
 from hapticsim.physics.collision.primitives import box_outline, facing, largest_axis
-from hapticsim.physics.layout.model import BOX, CAPSULE, HULL, NONE, SPHERE, TRIANGLE
+from hapticsim.physics.layout.model import BOX, CAPSULE, HULL, SPHERE, TRIANGLE
 from hapticsim.physics.layout.work import Outline, Solid
 from hapticsim.physics.layout.world import World
 
@@ -20,9 +21,8 @@ _COSINE, _SINE = math.cos(2 * math.pi / RIM_CORNERS), math.sin(2 * math.pi / RIM
 
 
 @kernel
-def load_solid(world: World, solid: Solid, piece: int, hint: int) -> None:
+def load_solid(world: World, solid: Solid, piece: int) -> None:
     solid.pose, solid.piece = world.placed[piece], world.pieces[piece]
-    solid.hint = solid.piece.first_vertex if hint == NONE else hint
 
 
 @kernel
@@ -39,28 +39,13 @@ def centre_of(solid: Solid) -> Vec3:
 
 
 @inlined
-def _climb(world: World, solid: Solid, direction: Vec3) -> Vec3:
-    """Walk uphill along edges, from the vertex that was highest last time."""
-    at, before = solid.hint, NONE
-    best = dot(world.vertices[at].point, direction)
-    while at != before:
-        vertex, before = world.vertices[at], at
-        for spoke in range(vertex.first_spoke, vertex.first_spoke + vertex.spokes):
-            other = world.spokes[spoke].vertex
-            height = dot(world.vertices[other].point, direction)
-            at, best = (other, height) if height > best else (at, best)
-    solid.hint = at
-    return world.vertices[at].point
-
-
-@inlined
 def _outwards(local: Vec3) -> Vec3:
     square = local.x * local.x + local.y * local.y
     return Vec3(local.x, local.y, 0.0) / math.sqrt(square) if square > 1e-24 else X
 
 
-@kernel
-def support(world: World, solid: Solid, direction: Vec3) -> Vec3:
+@inlined
+def _support(world: World, solid: Solid, direction: Vec3) -> Vec3:
     piece, pose = solid.piece, solid.pose
     if piece.kind == SPHERE:
         return pose.pos
@@ -68,7 +53,8 @@ def support(world: World, solid: Solid, direction: Vec3) -> Vec3:
     if piece.kind == TRIANGLE:
         return column(pose.rot, largest_axis(local))
     if piece.kind == HULL:
-        point = _climb(world, solid, local)
+        solid.vertex = piece.first_vertex + highest_point(world.packs, piece.first_pack, piece.vertices, local)
+        point = world.vertices[solid.vertex].point
     elif piece.kind == BOX:
         point = with_signs(piece.half, local)
     else:
@@ -79,17 +65,28 @@ def support(world: World, solid: Solid, direction: Vec3) -> Vec3:
 
 
 @kernel
+def support(world: World, solid: Solid, direction: Vec3) -> Vec3:
+    return _support(world, solid, direction)
+
+
+@kernel
+def supports(world: World, pushed: Solid, pushing: Solid, normal: Vec3) -> tuple[Vec3, Vec3]:
+    """Each one's furthest point towards the other. Side by side, the two searches overlap in the processor."""
+    return _support(world, pushed, -normal), _support(world, pushing, normal)
+
+
+@kernel
 def depth_along(world: World, pushed: Solid, pushing: Solid, normal: Vec3) -> float:
     """How far `pushed` must go along `normal` for a plane to part them."""
-    span = support(world, pushing, normal) - support(world, pushed, -normal)
-    return dot(span, normal) + rounding(pushed) + rounding(pushing)
+    own, other = supports(world, pushed, pushing, normal)
+    return dot(other - own, normal) + rounding(pushed) + rounding(pushing)
 
 
 @kernel
 def _hull_outline(world: World, solid: Solid, direction: Vec3, outline: Outline) -> None:
     """Of the two faces at the flattest edge of the highest vertex, the flatter: it holds whatever is about to touch."""
-    outline.points[0], local = support(world, solid, direction), direction @ solid.pose.rot
-    vertex, flattest, slope = world.vertices[solid.hint], 0, -HUGE
+    outline.points[0], local = outline.peak, direction @ solid.pose.rot
+    vertex, flattest, slope = world.vertices[solid.vertex], 0, -HUGE
     for index in range(vertex.first_spoke, vertex.first_spoke + vertex.spokes):
         rise = dot(world.spokes[index].direction, local)
         flattest, slope = (index, rise) if rise > slope else (flattest, slope)
@@ -142,7 +139,7 @@ def _round_outline(solid: Solid, direction: Vec3, outline: Outline) -> None:
 
 @kernel
 def find_outline(world: World, solid: Solid, direction: Vec3, outline: Outline) -> None:
-    kind = solid.piece.kind
+    kind, outline.peak = solid.piece.kind, _support(world, solid, direction) + direction * rounding(solid)
     if kind == HULL:
         _hull_outline(world, solid, direction, outline)
     elif kind == BOX:
@@ -151,3 +148,17 @@ def find_outline(world: World, solid: Solid, direction: Vec3, outline: Outline) 
         _triangle_outline(solid.pose, direction, outline)
     else:
         _round_outline(solid, direction, outline)
+
+
+@kernel
+def flattest_edge(outline: Outline, direction: Vec3) -> Vec3:
+    """Of the outline's two edges at its highest point."""
+    points, count, top = outline.points, outline.count, 0
+    for index in range(1, count):
+        top = index if dot(points[index] - points[top], direction) > 0.0 else top
+    ahead, behind = (
+        points[top + 1 if top + 1 < count else 0] - points[top],
+        points[top - 1 if top else count - 1] - points[top],
+    )
+    flatter = dot(ahead, direction) ** 2 * dot(behind, behind) < dot(behind, direction) ** 2 * dot(ahead, ahead)
+    return ahead if flatter else behind

@@ -25,7 +25,7 @@ def load_sector(sector: Solid, tube: Solid, first: Vec3, number: int) -> None:
     outwards = rot @ (first * math.cos(angle) + Vec3(-first.y, first.x, 0.0) * math.sin(angle))
     sector.pose = Pose(Mat3(outwards, cross(rot.z, outwards), rot.z), tube.pose.pos)
     sector.piece = tube.piece
-    sector.piece.kind, sector.piece.radius, sector.hint = HULL, 0.0, tube.piece.first_vertex
+    sector.piece.kind, sector.piece.radius = HULL, 0.0
 
 
 @kernel

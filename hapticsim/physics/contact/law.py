@@ -4,8 +4,10 @@ import math
 
 from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import (
+    HUGE,
     IDENTITY,
     NOTHING,
+    STILL,
     ZERO,
     Mat3,
     added,
@@ -16,11 +18,11 @@ from hapticsim.physics.base.algebra import (
     smaller,
     velocity_at,
 )
-from hapticsim.physics.base.vectors import Vec3, Vec6, dot
+from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
 from hapticsim.physics.collision.polygons import CENTRE, deepest, flat
-from hapticsim.physics.contact.patch import pressed_moments, pressed_points
+from hapticsim.physics.contact.patch import pressed_moments
 from hapticsim.physics.contact.pool import normal_of
-from hapticsim.physics.layout.model import Mix
+from hapticsim.physics.layout.model import NONE, PENALTY, Mix
 from hapticsim.physics.layout.state import Contact
 from hapticsim.physics.layout.work import Slip, Term
 from hapticsim.physics.layout.world import World
@@ -36,6 +38,7 @@ EASING = 0.2  # the share of a small overlap that is undone in a tick
 LEVEL = 1e-7  # m
 SAME_FACE = 1e-4  # m: a centre of pressure that is further from touching belonged to another face
 SLIDING = 1e-3  # m/s: surfaces that meet faster than this start with dynamic friction
+STUCK = 1e100
 TILTS = Vec3(0.0, 1.0, 1.0)
 
 
@@ -56,17 +59,19 @@ def contact_wrench(term: Term, normal: Vec3, slip: Vec3) -> tuple[Vec3, Vec3]:
 
 
 @inlined
-def press(term: Term, contact: Contact, rate: Vec3) -> None:
-    field = term.wanted - rate
-    pressed = pressed_points(contact, field)
-    term.pressed = pressed > 0
-    if pressed == contact.count:
-        term.hessian = scaled(contact.moments, term.gain)
-    elif pressed == 0:
-        term.hessian = NOTHING
-    else:
-        term.hessian = scaled(pressed_moments(contact, field)[0], term.gain)
+def _press(term: Term, contact: Contact, rate: Vec3, as_before: bool) -> None:
+    field, least, most = term.wanted - rate, HUGE, -HUGE
+    for index in range(contact.count):
+        value = dot(field, contact.points[index])
+        value = larger(value, contact.pressures[index]) if as_before else value
+        term.pressures[index], least, most = value, smaller(least, value), larger(most, value)
+    term.pressed, term.hessian = most > 0.0, scaled(pressed_moments(contact, term.pressures, least, most), term.gain)
     term.impulse = term.hessian @ field
+
+
+@inlined
+def press(term: Term, contact: Contact, rate: Vec3) -> None:
+    _press(term, contact, rate, False)
 
 
 @inlined
@@ -106,11 +111,11 @@ def _soft_lag(mix: Mix, mass: float) -> float:
 
 @inlined
 def _find_centre(term: Term, contact: Contact) -> None:
-    """Evaluate the normal force at the start of the tick; friction acts where the last tick's pressed.
+    """A first guess: what the last tick pressed is still pressed, and friction acts where it did.
 
-    This tick's pressure would not do: before the solve it is mostly the stiffness times an error.
+    This tick's own pressure would not do. Before the solve it is mostly the stiffness times a small error.
     """
-    press(term, contact, term.rate)
+    _press(term, contact, term.rate, contact.load > 0.0 and contact.pressed_count == contact.count)
     term.centre, term.radius = flat(contact.pressure @ term.frame), contact.pressure_radius
     if contact.count == 1:
         term.centre, term.radius = CENTRE, 0.0
@@ -161,6 +166,24 @@ def _start_normal(world: World, term: Term, contact: Contact, mix: Mix) -> float
     return hard
 
 
+@inlined
+def _bias(world: World, index: int) -> Vec6:
+    body = world.bodies[index]
+    return world.joint_work[body.joint].bias if body.moves and body.joint != NONE else STILL
+
+
+@inlined
+def _curving(world: World, term: Term) -> Vec3:
+    """The sliding acceleration that comes from velocities alone: a link moves on an arc, a free body on a chord.
+
+    Left out of the friction spring's stretch, it would make a box creep out of a hand that waves.
+    """
+    bias = _bias(world, term.a)
+    turning = cross(world.motions[term.b].twist.angular, term.arm_a - term.arm_b)
+    bias = Vec6(bias.linear + cross(world.motions[term.a].twist.angular, turning), bias.angular)
+    return contact_rates(term, bias, _bias(world, term.b))[1]
+
+
 @kernel
 def start_term(world: World, term: Term, index: int) -> None:
     contact = world.contacts[index]
@@ -188,7 +211,13 @@ def start_term(world: World, term: Term, index: int) -> None:
     sign = -dt if contact.flipped else dt
     held, turn = (contact.held @ term.frame) * sign, (contact.held_turn @ term.frame) * sign
     friction = mix.dynamic_friction if slipping else mix.static_friction
-    _start_slip(term.slip, Vec3(held.x, held.y, turn.z), sliding, shear, friction, contact.load * dt)
+    rest = Vec3(held.x, held.y, turn.z)
+    if not slipping and (first.jointed or second.jointed or (first.moves and second.moves)):
+        rest -= _curving(world, term) * (0.5 * dt * shear)
+    _start_slip(term.slip, rest, sliding, shear, friction, contact.load * dt)
+    if contact.load > 0.0 and not slipping and world.method == PENALTY:  # and what stuck still sticks
+        term.slip.limit = STUCK
+        term.slip.impulse = drag(term.slip, sliding, STUCK)
     term.rolls = mix.rolling_resistance > 0.0
     if term.rolls:
         rolling, resistance = term.rate * TILTS * term.gyration, mix.rolling_resistance / term.gyration

@@ -8,12 +8,14 @@ import math
 
 from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import NOTHING, ZERO, Mat3, added, larger, outer, scaled
+from hapticsim.physics.base.memory import Rows
 from hapticsim.physics.base.vectors import Vec3, dot
 from hapticsim.physics.collision.polygons import CENTRE, add_triangle, area_moments, spread, thin_out
 from hapticsim.physics.layout.state import MAX_POINTS, Contact
 from hapticsim.physics.layout.work import Touch
 
 VERTEX_SHARE = 0.25
+SLIVER = 1e-3
 SAME_POINT = 1e-9  # m
 
 
@@ -93,36 +95,55 @@ def _collapse(contact: Contact) -> None:
     contact.count, contact.points[0], contact.points[1] = 2, end, other
 
 
-@inlined
-def pressed_points(contact: Contact, field: Vec3) -> int:
-    pressed = 0
-    for index in range(contact.count):
-        pressed += dot(field, contact.points[index]) > 0.0
-    return pressed
-
-
 @kernel
-def pressed_moments(contact: Contact, field: Vec3) -> tuple[Mat3, Mat3]:
-    """Where `field` is positive: the springs' moments H, and the plain moments of that part of the polygon.
-
-    The force and its two moments are H @ field times the stiffness, and H is also their derivative.
-    """
-    points, springs, area = contact.points, NOTHING, NOTHING
-    last = points[contact.count - 1]
-    before = dot(field, last)
+def _pressed_area(contact: Contact, pressures: Rows[float]) -> Mat3:
+    """The moments of the part of the polygon where the pressure is positive."""
+    points, area = contact.points, NOTHING
+    last, before = points[contact.count - 1], pressures[contact.count - 1]
     apex, previous, corners = last, last, 0
     for index in range(contact.count):
-        point = points[index]
-        value = dot(field, point)
+        point, value = points[index], pressures[index]
         if (before > 0.0) != (value > 0.0):
             crossing = last + (point - last) * (before / (before - value))
             if corners > 1:
                 area = add_triangle(area, apex, previous, crossing)
             apex, previous, corners = crossing if corners == 0 else apex, crossing, corners + 1
         if value > 0.0:
-            springs = added(springs, outer(point * contact.weights[index], point))
             if corners > 1:
                 area = add_triangle(area, apex, previous, point)
             apex, previous, corners = point if corners == 0 else apex, point, corners + 1
         last, before = point, value
-    return added(springs, scaled(area, contact.density)), area
+    return area
+
+
+@inlined
+def _is_sliver(contact: Contact, least: float, most: float) -> bool:
+    """Whether the pressed area adds next to nothing to the springs at its corners."""
+    return contact.count < 3 or (most < -SLIVER * least and not contact.soft)
+
+
+@inlined
+def pressed_moments(contact: Contact, pressures: Rows[float], least: float, most: float) -> Mat3:
+    """The moments H of the springs that are pressed, given the pressure at each point and its range.
+
+    The force and its two moments are the stiffness times H @ depth field, and H is also their derivative.
+    """
+    if least > 0.0:
+        return contact.moments
+    springs = NOTHING
+    for index in range(contact.count if most > 0.0 else 0):
+        point = contact.points[index]
+        springs = added(springs, outer(point * (contact.weights[index] if pressures[index] > 0.0 else 0.0), point))
+    if most <= 0.0 or _is_sliver(contact, least, most):
+        return springs
+    return added(springs, scaled(_pressed_area(contact, pressures), contact.density))
+
+
+@kernel
+def pressed_radius(contact: Contact, least: float, most: float, springs: Mat3) -> float:
+    """The lever of spin friction under `contact.pressures`, whose `pressed_moments` are `springs` to a factor."""
+    if least > 0.0:
+        return contact.spin_radius
+    if _is_sliver(contact, least, most):
+        return spread(springs) / math.sqrt(3.0)  # a line whose load is all at its ends
+    return spread(_pressed_area(contact, contact.pressures))

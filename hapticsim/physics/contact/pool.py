@@ -34,7 +34,7 @@ def new_contact(world: World, pair: Pair) -> int:
     contact.next, pair.first = pair.first, index
     contact.fresh, contact.slipping, contact.load, contact.elastic = True, False, 0.0, 0.0
     contact.held, contact.held_turn, contact.force, contact.torque = ZERO, ZERO, ZERO, ZERO
-    contact.pressure, contact.pressure_radius = ZERO, 0.0
+    contact.pressure, contact.pressure_radius, contact.pressed_count = ZERO, 0.0, 0
     return index
 
 

@@ -1,12 +1,12 @@
 """After the solve: what each contact remembers and reports, and the events of its pair."""
 
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import HUGE, ZERO, larger, norm, smaller
+from hapticsim.physics.base.algebra import HUGE, ZERO, larger, smaller
 from hapticsim.physics.base.vectors import Vec3, cross, dot
-from hapticsim.physics.collision.polygons import deepest, spread
+from hapticsim.physics.collision.polygons import deepest
 from hapticsim.physics.contact.events import emit, end_impact, end_touch
 from hapticsim.physics.contact.law import contact_rates, contact_wrench, within
-from hapticsim.physics.contact.patch import pressed_moments, pressed_points
+from hapticsim.physics.contact.patch import pressed_radius
 from hapticsim.physics.contact.pool import normal_of
 from hapticsim.physics.layout.state import Contact
 from hapticsim.physics.layout.work import Term
@@ -20,7 +20,7 @@ SOFTEST_CORNER = 64.0  # a vertex has at least about this small a share of its p
 @kernel
 def impact_threshold(world: World) -> float:
     """In m/s: a little more than a resting body gains in a tick."""
-    return 2e-3 + 1.5 * world.dt * norm(world.gravity)
+    return 2e-3 + 1.5 * world.fall
 
 
 @kernel
@@ -48,12 +48,13 @@ def add_impact(world: World, term: Term) -> None:
 
 @kernel
 def _remember_pressure(term: Term, contact: Contact) -> None:
-    field = term.wanted - term.rate
     centre = term.impulse / term.impulse.x if term.impulse.x > 1e-200 else term.centre
-    contact.pressure, contact.pressure_radius = term.frame.x * centre.y + term.frame.y * centre.z, contact.spin_radius
-    if pressed_points(contact, field) < contact.count:
-        area = pressed_moments(contact, field)[1]
-        contact.pressure_radius = spread(area) if area.x.x > 0.0 else 0.0
+    least, most = HUGE, -HUGE
+    for index in range(contact.count):
+        value = contact.pressures[index] = term.pressures[index]
+        least, most = smaller(least, value), larger(most, value)
+    contact.pressure, contact.pressed_count = term.frame.x * centre.y + term.frame.y * centre.z, contact.count
+    contact.pressure_radius = pressed_radius(contact, least, most, term.hessian)
 
 
 @kernel

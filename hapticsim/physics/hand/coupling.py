@@ -39,6 +39,7 @@ from hapticsim.physics.layout.world import Feel, World, plain, spatial
 from hapticsim.physics.solver.rows import new_row, pull, twist, wrench_on
 
 SOFTENING = 20.0  # N/s, plus this many times the force a second: the fastest that a change of material is felt
+STEADY = 1.4  # twice the damping ratio of a tool in free flight
 UNLOADED = 1e-6  # N: the weight of a contact that is only near
 
 
@@ -125,6 +126,33 @@ def couple(world: World, index: int) -> None:
     turning = dt * (dt * tool.angular_stiffness + tool.angular_damping) * tool.scale
     for number in range(3):
         twist(world, new_row(world, rest[number], turning, HUGE, 0.0), tool.body, column(IDENTITY, number))
+
+
+@kernel
+def steady(world: World, index: int) -> None:
+    """Damp a tool that touches nothing towards its grip's motion, so that it does not ring on its spring.
+
+    A device can render little damping. The hand is not given this force, which is passive only for a free mass.
+    """
+    tool, state, dt = world.tools[index], world.tool_states[index], world.dt
+    body, motion, moved = world.bodies[tool.body], world.motions[tool.body], world.grip_steps[index]
+    if state.held != NONE or tool.damping == 0.0 or body.jointed or world.feel[index].patches > 0.0:
+        return
+    inertia = (motion.inertia.x.x + motion.inertia.y.y + motion.inertia.z.z) / 3.0
+    linear = larger(STEADY * math.sqrt(tool.stiffness * body.mass / tool.scale) - tool.damping / tool.scale, 0.0)
+    angular = larger(
+        STEADY * math.sqrt(tool.angular_stiffness * tool.scale * inertia) - tool.angular_damping * tool.scale, 0.0
+    )
+    for number in range(3):
+        axis = column(IDENTITY, number)
+        pull(
+            world,
+            new_row(world, linear * moved[number], linear * dt, HUGE, 0.0),
+            tool.body,
+            frame_position(body, motion),
+            axis,
+        )
+        twist(world, new_row(world, angular * moved[number + 3], angular * dt, HUGE, 0.0), tool.body, axis)
 
 
 @kernel

@@ -44,7 +44,7 @@ def follow_grip(world: World, index: int) -> None:
         if attached:
             state.glide, state.glide_offset = 1.0, state.position - position
             state.glide_turn = rotation_of(compose(state.orientation, conjugate(compose(turn, state.clutch_turn))))
-    world.grip_twists[index] = STILL
+    world.grip_twists[index], was, was_turned = STILL, state.position, state.orientation
     if attached:
         state.glide = 0.0 if buttons & CLUTCH else state.glide  # the clutch takes up what is left of it
         glide, duration = state.glide, SCRIPTED_GLIDE_TIME if buttons & SCRIPTED else GLIDE_TIME
@@ -59,6 +59,7 @@ def follow_grip(world: World, index: int) -> None:
             state.glide = larger(glide - world.dt / duration, 0.0)
             twist = Vec6(vector(grip.twist.linear) * tool.scale, vector(grip.twist.angular) * int(tool.turns))
             world.grip_twists[index] = twist + Vec6(state.glide_offset, state.glide_turn) * pace
+    world.grip_steps[index] = Vec6(state.position - was, rotation_of(compose(state.orientation, conjugate(was_turned))))
     state.clutched = attached and buttons & CLUTCH != 0
     world.grip_world[index] = Placement(plain(state.position), state.orientation)
     if not buttons & GRAB:

@@ -1,6 +1,6 @@
 """The stage for tools and servos."""
 
-from hapticsim.physics.hand.coupling import couple, feel
+from hapticsim.physics.hand.coupling import couple, feel, steady
 from hapticsim.physics.hand.grip import follow_grip
 from hapticsim.physics.hand.holding import drive_servo, hold
 from hapticsim.physics.hand.local import capture, step_local
@@ -16,6 +16,7 @@ def run_tools(world: World, job: int, address: int) -> int:
         elif job == COUPLE:
             couple(world, index)
             hold(world, index)
+            steady(world, index)
         elif job == FEEL:
             feel(world, index)
         elif job == CAPTURE:

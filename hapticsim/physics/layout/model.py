@@ -63,6 +63,8 @@ class Piece(Struct):
     scale: Vec3
     inside: Vec3  # a point well inside its hull
     first_vertex: int  # of its hull; a tube's hull is one sector
+    vertices: int
+    first_pack: int
     first_face: int
     faces: int
     sectors: int

@@ -62,8 +62,6 @@ class Pair(Struct):
     felt_stiffness: float  # for a tool, whose contacts are hard: its coupling gives way instead
     felt_damping: float
     axis: Vec3  # where GJK starts; zero when it must start cold
-    hint_a: int
-    hint_b: int
     impact_speed: float  # 0 unless an impact is going on
     impulse: float
     energy_lost: float
@@ -80,6 +78,7 @@ class Contact(Struct):
     piece_b: int
     visit: int
     count: int
+    pressed_count: int  # of `pressures`
     feature: int  # for boxes, the faces that were clipped; else NONE
     flipped: bool  # the normal pushes the pair's second body, not its first
     soft: bool
@@ -104,6 +103,7 @@ class Contact(Struct):
     density: float  # 1/m²: the area integral's share of the stiffness
     spin_radius: float  # m, with the whole patch loaded
     points: Annotated[Rows[Vec3], MAX_POINTS]  # (1, x, y), anticlockwise
+    pressures: Annotated[Rows[float], MAX_POINTS]  # at the points under the last load, to a common factor
     weights: Annotated[Rows[float], MAX_POINTS]  # the vertex springs' shares
 
 

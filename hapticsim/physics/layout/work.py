@@ -6,6 +6,7 @@ from hapticsim.physics.base.algebra import Mat3, Pose
 from hapticsim.physics.base.memory import Rows, Struct
 from hapticsim.physics.base.vectors import Vec3, Vec6
 from hapticsim.physics.layout.model import Piece
+from hapticsim.physics.layout.state import MAX_POINTS
 
 MAX_OUTLINE = 160
 MAX_PLANES = 8
@@ -24,6 +25,7 @@ class Node(Struct):
     """A body in the solve. Forces appear as impulses over the tick."""
 
     reach: float  # m: how far it may go in this tick
+    speed: float  # m/s of its fastest point
     active: bool  # it is in the list of awake bodies
     explicit: bool  # an explicit integrator moves it in this tick
     refitted: bool
@@ -102,6 +104,7 @@ class Term(Struct):
     linear: Vec3
     hessian: Mat3
     slip: Slip
+    pressures: Annotated[Rows[float], MAX_POINTS]
     roll: Slip
 
 
@@ -150,6 +153,7 @@ class Line(Struct):
 class Island(Struct):
     first: int  # in `order`
     count: int
+    terms: int
     term: int  # the heads of its lists
     row: int
     jointed: bool
@@ -190,6 +194,7 @@ class Outline(Struct):
     """The part of a shape that faces some direction: a point, a segment or a flat convex polygon."""
 
     normal: Vec3
+    peak: Vec3  # the point that is furthest in that direction
     count: int
     points: Annotated[Rows[Vec3], 64]
 
@@ -217,7 +222,7 @@ class Solid(Struct):
 
     pose: Pose  # for a triangle: its corners, and its normal
     piece: Piece
-    hint: int  # the vertex that a search starts from
+    vertex: int  # of a hull: the one that was last found highest
 
 
 class Query(Struct):
@@ -233,9 +238,8 @@ class Query(Struct):
     needed: float  # m: how near a footprint must be to become a contact
     gap: float  # m: the least that has been seen
     graze: float
+    known: bool  # they had a contact in the last tick
     loaded: bool  # they bore a load in the last tick
-    hint_a: int
-    hint_b: int
 
 
 class Edge(Struct):

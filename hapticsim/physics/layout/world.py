@@ -119,6 +119,7 @@ class World(Struct):
     # The model
     gravity: Vec3
     dt: float
+    fall: float  # m/s that gravity adds in a tick
     integrator: int
     method: int
     sleep: bool
@@ -127,6 +128,7 @@ class World(Struct):
     bodies: Rows[Body]
     pieces: Rows[Piece]
     vertices: Rows[Vertex]
+    packs: Rows[float]  # the vertices again
     spokes: Rows[Spoke]
     faces: Rows[Face]
     corners: Rows[int]
@@ -206,6 +208,7 @@ class World(Struct):
     integers: Rows[int]
     tool_rows: Rows[int]  # where each coupling starts in `rows`
     grip_twists: Rows[Vec6]
+    grip_steps: Rows[Vec6]  # how far each grip has gone since the last tick
     saved: Rows[Vec6]  # for the explicit integrators
     lines: Rows[Line]  # for the reference solvers
     dense: Rows[float]

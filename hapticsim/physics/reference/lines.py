@@ -143,9 +143,13 @@ def report_lines(world: World, island: Island) -> None:
     index = island.term
     while index != NONE:
         term = world.terms[index]
-        corners = world.contacts[term.contact].count
+        contact = world.contacts[term.contact]
+        corners = contact.count
         term.linear = term.impulse = summed(world, term.block, corners)
         term.rate, term.slip.rate = contact_rates(term, world.nodes[term.a].solved, world.nodes[term.b].solved)
+        for corner in range(corners):
+            term.pressures[corner] = world.lines[term.block + corner].impulse - 1e-9 * term.linear.x
+        term.hessian = contact.moments
         for rolling in range(1 + term.rolls):
             slip = slip_of(term, rolling == 1)
             slip.linear, slip.rest = summed(world, term.block + corners + 3 * rolling, 3), ZERO

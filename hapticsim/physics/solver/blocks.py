@@ -74,10 +74,15 @@ def subtract_product(rows: Rows[Vec6], left: Rows[Vec6], right: Six) -> None:
 
 
 @inlined
+def with_outer(six: Six, left: Vec6, right: Vec6) -> Six:
+    a, b, c, d, e, f = six
+    a, b, c = a + right * left[0], b + right * left[1], c + right * left[2]
+    return a, b, c, d + right * left[3], e + right * left[4], f + right * left[5]
+
+
+@kernel
 def add_outer(rows: Rows[Vec6], left: Vec6, right: Vec6) -> None:
-    accumulate(
-        rows, (right * left[0], right * left[1], right * left[2], right * left[3], right * left[4], right * left[5])
-    )
+    store(rows, with_outer(load(rows), left, right))
 
 
 @inlined

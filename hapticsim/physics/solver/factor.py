@@ -25,6 +25,7 @@ from hapticsim.physics.solver.blocks import (
     store,
     subtract_product,
     times,
+    with_outer,
 )
 from hapticsim.physics.solver.ordering import find_block
 
@@ -106,23 +107,22 @@ def _is_coupled(world: World, body: int) -> bool:
 def _eliminate_link(world: World, body: int) -> None:
     node, joint, parent = world.nodes[body], world.bodies[body].joint, world.bodies[body].parent
     work, coupled = world.joint_work[joint], _is_coupled(world, body)
-    step = ZERO
+    step, block, residual = ZERO, load(node.diagonal), node.residual
     for axis in range(world.joints[joint].dofs):
         motion = world.joint_states[joint].motions[axis]
-        resisted = mix(motion, load(node.diagonal))
+        resisted = mix(motion, block)
         inertia = power(motion, resisted) + work.diagonal[axis]
-        wanted = (power(motion, node.residual) + work.residual[axis]) / inertia
+        wanted = (power(motion, residual) + work.residual[axis]) / inertia
         work.coupled[axis] = resisted / inertia
         step += column(IDENTITY, axis) * wanted
-        add_outer(node.diagonal, work.coupled[axis], -resisted)
-        node.residual -= resisted * wanted
+        block, residual = with_outer(block, -resisted, work.coupled[axis]), residual - resisted * wanted
         if coupled:
             _share_axis(world, body, axis, inertia, wanted)
     work.step = step
     if parent != NONE:
         arm = world.motions[body].pose.pos - world.motions[parent].pose.pos
-        accumulate(world.nodes[parent].diagonal, shift_both(load(node.diagonal), arm))
-        world.nodes[parent].residual += wrench_from(node.residual, arm)
+        accumulate(world.nodes[parent].diagonal, shift_both(block, arm))
+        world.nodes[parent].residual += wrench_from(residual, arm)
         if coupled:
             _hand_over_blocks(world, body, parent)
 

@@ -3,6 +3,9 @@
 With each friction limit held, the balance of impulses is the minimum of a convex function, along which a line search
 is safe. The limits then follow the normal force that the last linear solve gave. It stops after a number of
 iterations, never after a time, so that a log replays.
+
+The first step starts from the last tick's pressed and sticking sets, and is always taken whole. From there on every
+iterate conserves momentum, so a solve that is cut short cannot put the scene in slow motion.
 """
 
 from hapticsim._jit import inlined, kernel
@@ -19,7 +22,11 @@ from hapticsim.physics.solver.rows import row_impulse
 
 TOLERANCE = 1e-4  # m/s at 1 kHz; it is an acceleration, so it shrinks with the step
 AT_REST = 1e-7  # m/s: an island this near to balance needs no solve
-ITERATIONS = 16
+SMALL = 8  # contacts; in an island of more, where iterations are dear, two further errors are allowed:
+SHARE_OF_SPEED = 0.005  # of the two bodies, which is added to that tolerance
+SHARE_OF_LIMIT = 0.05  # by which friction may trail a changing normal force for a tick
+ITERATIONS, ITERATIONS_IF_LARGE, LARGE = 16, 8, 64  # the last counts contacts
+FULL_STEPS = 1
 SEARCHES = 8
 FLAT_ENOUGH = 0.3  # of the slope at the start of a line search
 
@@ -36,32 +43,37 @@ def _is_balanced(world: World, island: Island) -> bool:
 
 
 @inlined
-def _try_slip(slip: Slip, change: Vec3, load: float) -> tuple[float, float]:
-    """Its power along the step at the start, and the square of what the linear solve got wrong."""
-    slip.change, slip.linear = change, slip.impulse - slip.hessian @ change
-    wrong = drag(slip, slip.rate + change, slip.coefficient * load) - slip.linear
-    return dot(slip.impulse, change), dot(wrong, wrong)
+def _try_slip(slip: Slip, change: Vec3, load: float, allowed: float) -> tuple[float, bool]:
+    """Its power along the step at the start, and whether the linear solve got its impulse too wrong."""
+    slip.change, slip.linear, limit = change, slip.impulse - slip.hessian @ change, slip.coefficient * load
+    wrong = drag(slip, slip.rate + change, limit) - slip.linear
+    return dot(slip.impulse, change), dot(wrong, wrong) > allowed * allowed
 
 
 @kernel
-def _try_step(world: World, island: Island) -> tuple[float, float]:
-    """Evaluate at the full step. Returns the constraints' power at its start, and its worst squared error."""
-    work, worst, index = 0.0, 0.0, island.term
+def _try_step(world: World, island: Island) -> tuple[float, bool]:
+    """Evaluate at the full step. Returns the constraints' power at its start, and whether any is still too wrong."""
+    work, unsettled, index, tolerance = 0.0, False, island.term, TOLERANCE * world.dt * 1e3
+    lenient = int(island.terms > SMALL)
     while index != NONE:
         term = world.terms[index]
         change, sliding = contact_rates(term, world.nodes[term.a].step, world.nodes[term.b].step)
         term.change, term.linear = change, term.impulse - term.hessian @ change
         load = larger(term.linear.x, 0.0)
-        dragged, square = _try_slip(term.slip, sliding, load)
+        speed = world.nodes[term.a].speed + world.nodes[term.b].speed
+        allowed = (tolerance + lenient * SHARE_OF_SPEED * speed) / term.lightness
+        dragged, error = _try_slip(
+            term.slip, sliding, load, allowed + lenient * SHARE_OF_LIMIT * term.slip.coefficient * load
+        )
         work += dot(term.impulse, change) + dragged
         if term.rolls:
-            dragged, rolled = _try_slip(term.roll, change * TILTS * term.gyration, load)
-            work, square = work + dragged, square + rolled
+            dragged, rolled = _try_slip(term.roll, change * TILTS * term.gyration, load, allowed)
+            work, error = work + dragged, error | rolled
         press(term, world.contacts[term.contact], term.rate + change)
         # An error in a spring that stays pressed is taken up by that spring, and moves the body less.
-        wrong = (term.impulse - term.linear) / (1.0 + 0.25 * term.hessian.x.x * term.lightness)
-        square += wrong.x * wrong.x + (wrong.y * wrong.y + wrong.z * wrong.z) / (term.gyration * term.gyration)
-        worst = larger(worst, square * term.lightness * term.lightness)
+        allowed *= 1.0 + 0.25 * term.hessian.x.x * term.lightness
+        wrong = (term.impulse - term.linear) * Vec3(term.gyration, 1.0, 1.0)
+        unsettled |= error | (dot(wrong, wrong) > (allowed * term.gyration) ** 2)
         index = term.next
     index = island.row
     while index != NONE:
@@ -71,9 +83,9 @@ def _try_step(world: World, island: Island) -> tuple[float, float]:
             row.change += power(world.nodes[row.bodies[number]].step, row.jacobians[number])
         work += row.impulse * row.change
         row.linear = row.impulse - row.curvature * row.change
-        worst = larger(worst, ((row_impulse(row, row.rate + row.change) - row.linear) * row.lightness) ** 2)
+        unsettled |= abs(row_impulse(row, row.rate + row.change) - row.linear) * row.lightness > tolerance
         index = row.next
-    return work, worst
+    return work, unsettled
 
 
 @inlined
@@ -182,8 +194,7 @@ def _accept_start(world: World, island: Island) -> None:
 @kernel
 def minimise(world: World, island: Island) -> None:
     """The terms and rows must have been evaluated at the nodes' `solved`. Their results are left in `linear`."""
-    limit = (TOLERANCE * world.dt * 1e3) ** 2
-    for iteration in range(ITERATIONS):
+    for iteration in range(ITERATIONS if island.terms < LARGE else ITERATIONS_IF_LARGE):
         gather_residuals(world, island)
         if iteration == 0 and not (island.jointed or world.instant) and _is_balanced(world, island):
             _accept_start(world, island)
@@ -191,7 +202,7 @@ def minimise(world: World, island: Island) -> None:
         assemble(world, island)
         solve_system(world, island)
         world.iterations = iteration + 1 if iteration >= world.iterations else world.iterations
-        work, worst = _try_step(world, island)
-        _advance(world, island, _search(world, island, work) if worst > limit else 1.0)
-        if not worst > limit:
+        work, unsettled = _try_step(world, island)
+        _advance(world, island, _search(world, island, work) if unsettled and iteration >= FULL_STEPS else 1.0)
+        if not unsettled:
             return

@@ -19,12 +19,13 @@ def _deal_out(world: World) -> None:
     """Put each term and row in its island's list."""
     for number in range(world.island_count):
         island = world.islands[number]
-        island.term, island.row, island.bounces = NONE, NONE, False
+        island.terms, island.term, island.row, island.bounces = 0, NONE, NONE, False
     for index in range(world.live_count - 1, -1, -1):
         term = world.terms[index]
         a, b = (term.a, term.b) if world.bodies[term.a].moves else (term.b, term.a)
         island = world.islands[world.columns[a].island]
         term.next, term.block, island.term = island.term, NONE, index
+        island.terms += 1
         if world.bodies[b].moves:
             first = a if world.columns[a].rank < world.columns[b].rank else b
             term.block = find_block(world, first, a + b - first)
