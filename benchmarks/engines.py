@@ -10,13 +10,13 @@ import subprocess
 from importlib import metadata
 from pathlib import Path
 
-from comparison import accuracy, scale, speed, stacks
+from comparison import accuracy, breakdown, scale, speed, stacks
 from comparison.entrants import FOR_ACCURACY, FOR_SPEED
 from comparison.scenes import SCENES
 from comparison.timing import pin_to_one_core
 
 ENGINES = ("hapticsim", "mujoco", "pybullet", "ode")
-PARTS = ("speed", "stacks", "scale", "accuracy")
+PARTS = ("speed", "profile", "stacks", "scale", "accuracy")
 
 
 def version(name: str) -> str:
@@ -38,10 +38,10 @@ def machine(engines) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=PARTS, help="default: all, or with --scenes only speed")
-    parser.add_argument("--scenes", nargs="+", choices=SCENES, help="of the speed table; default: all")
+    parser.add_argument("--scenes", nargs="+", choices=SCENES, help="for speed and profile; default: all")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=ENGINES, help="default: all")
     parser.add_argument("--quick", action="store_true", help="time each scene once, not three times")
-    parser.add_argument("--chart", type=Path, default=Path("stacks.png"), help="default: %(default)s")
+    parser.add_argument("--chart", type=Path, default=Path("build/stacks.png"), help="default: %(default)s")
     options = parser.parse_args()
     parts, repeats = options.parts or (["speed"] if options.scenes else PARTS), 1 if options.quick else 3
     timed, tuned = ([each for each in group if each.engine in options.engines] for group in (FOR_SPEED, FOR_ACCURACY))
@@ -50,6 +50,8 @@ def main() -> None:
         pin_to_one_core()
     if "speed" in parts:
         speed.report(options.scenes or SCENES, timed, repeats)
+    if "profile" in parts and "hapticsim" in options.engines:
+        breakdown.report(options.scenes or SCENES, repeats)
     if "stacks" in parts:
         stacks.report(timed, repeats, options.chart)
     if "scale" in parts and "hapticsim" in options.engines:

@@ -44,4 +44,4 @@ def report(entrants) -> None:
     for entrant in entrants:
         engines.setdefault(entrant.title.split()[0], []).append(entrant)
     print_table(("Case and right result", *engines), rows(engines.values()))
-    print_settings(entrants)
+    print_settings("Tuning", entrants)

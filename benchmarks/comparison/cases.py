@@ -179,7 +179,7 @@ def seams(start, ground):
         world = advance(start(Layout([*floor, replace(slider, velocity=(0.5, 0, 0))], friction=0)), 100)
         seen = follow(world, lambda world: (norm(motion(world)[:3] - (0.5, 0, 0)), world.support() / (0.1 * G)), 900)
         bump, surge = max(bump, seen[:, 0].max()), max(surge, seen[:, 1].max())
-    return f"{number(1e3 * bump)}; {surge:.1f} mg", max(bump / 5e-3, (surge - 1) / 0.5)
+    return f"{number(1e3 * bump)}; {surge:.1f}", max(bump / 5e-3, (surge - 1) / 0.5)
 
 
 def one_shape(start):
@@ -207,16 +207,16 @@ CASES = {
     "15° slope, 10 s: creep under 1 µm": (creep,),
     "30° slope: 0.657 m/s², to 1 %": (sliding,),
     "Rising pull: friction 0.6, then 0.3, to 3 %": (breakaway,),
-    "Spinning plate: torque 0.383 µ m g a, to 5 %": (spinning_plate,),
+    "Spinning plate: torque 0.383 × friction × weight × side, to 5 %": (spinning_plate,),
     "Sliding ball: rolls on at 0.714, to 1 %": (rolling, "sphere", (0.025,), 5 / 7),
     "Sliding cylinder: rolls on at 0.667, to 1 %": (rolling, "cylinder", (0.025, 0.05), 2 / 3),
     "100 kg on 0.1 kg: moves under 1 mm, shakes under 10 µm": (heavy_on_light,),
     "10 g pressed with 20 N: sinks under 0.2 mm": (pressed,),
     "Restitution 0, 0.5 and 0.9, from 2 cm to 1 m: error under 0.03": (rebound,),
-    "Bouncing box: energy rises under 0.2 %": (energy_gain,),
+    "Tumbling box, restitution 0 and 0.5: energy rises under 0.2 %": (energy_gain,),
     "Free tumbling, 10 s: angular momentum changes under 0.1 %": (tumbling,),
     "4 mm ball at 10 m/s: 0 of 10 pass a 1 mm plate": (tunnelling,),
-    "Sliding over flush boxes: jolt under 5 mm/s; force under 1.5 mg": (seams, "boxes"),
+    "Sliding over flush boxes: jolt under 5 mm/s; force under 1.5 weights": (seams, "boxes"),
     "Sliding over a mesh's diagonal, the same": (seams, "mesh"),
     "One shape as box, hull and mesh: ends within 1 mm": (one_shape,),
     "Starting 5 mm inside: comes out, and hops under 1 mm": (starts_inside,),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from comparison.layout import DT, Body, CannotExpress, Layout, rotations
+from comparison.layout import DT, Body, Layout, rotations
 
 SHAPES = ("plane", "box", "sphere", "cylinder", "hull", "mesh")
 
@@ -44,10 +44,9 @@ class Ode:
         direct_up_to=0,
         along_slip=False,
     ) -> None:
-        if layout.dynamic_friction is not None:
-            raise CannotExpress
+        dynamic = layout.friction if layout.dynamic_friction is None else layout.dynamic_friction
         ode = self._ode = library()
-        numbers = map(c_double, (layout.friction, layout.restitution, erp, cfm, push_out, layer))
+        numbers = map(c_double, (layout.friction, dynamic, layout.restitution, erp, cfm, push_out, layer))
         whole = iterations, points, len(layout.moving) <= direct_up_to, along_slip
         self._world = c_void_p(ode.create(c_double(DT), doubles(layout.gravity), *numbers, *whole))
         self._moving, self._kept = [], []

@@ -9,13 +9,13 @@ def print_table(header, rows) -> None:
     print()
 
 
-def print_settings(entrants) -> None:
+def print_settings(heading: str, entrants) -> None:
     def words(settings):
         return ", ".join(
             words(value) if isinstance(value, dict) else f"`{key}={value}`" for key, value in settings.items()
         )
 
-    print_table(("Engine", "Settings"), ((each.title, words(each.settings) or "its defaults") for each in entrants))
+    print_table((heading, "Settings"), ((each.title, words(each.settings) or "its defaults") for each in entrants))
 
 
 def figure(value: float) -> str:

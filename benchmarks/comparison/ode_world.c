@@ -4,6 +4,7 @@
 
 enum { PLANE, BOX, SPHERE, CYLINDER, HULL, MESH };
 enum { MOST_POINTS = 8, MOST_SUPPORTS = 1024 };
+static const double SLIPPING = 1e-4; /* m/s */
 
 typedef struct {
     dWorldID world;
@@ -13,11 +14,12 @@ typedef struct {
     dJointFeedback supports[MOST_SUPPORTS];
     int support_count, points, direct, along_slip;
     unsigned long seed; /* ODE shuffles its constraints with one generator for all worlds */
-    double dt;
+    double dt, dynamic_friction;
 } World;
 
-World *create(double dt, const double *gravity, double friction, double restitution, double erp, double cfm,
-              double push_out, double layer, int iterations, int points, int direct, int along_slip) {
+World *create(double dt, const double *gravity, double friction, double dynamic_friction, double restitution,
+              double erp, double cfm, double push_out, double layer, int iterations, int points,
+              int direct, int along_slip) {
     dInitODE2(0);
     dAllocateODEDataForThread(dAllocateMaskAll);
     World *w = calloc(1, sizeof *w);
@@ -25,6 +27,7 @@ World *create(double dt, const double *gravity, double friction, double restitut
     w->space = dSweepAndPruneSpaceCreate(0, dSAP_AXES_XYZ);
     w->contacts = dJointGroupCreate(0);
     w->dt = dt;
+    w->dynamic_friction = dynamic_friction;
     w->direct = direct;
     w->along_slip = along_slip;
     w->points = points < MOST_POINTS ? points : MOST_POINTS;
@@ -97,18 +100,24 @@ void add_hinge(World *w, dBodyID child, dBodyID parent, const double *anchor, co
     dJointSetHingeAxis(joint, axis[0], axis[1], axis[2]);
 }
 
-/* ODE's friction is a pyramid. With one side turned along the slip, or else downhill, it acts as a cone. */
-static void align_friction(World *w, dContact *contact, dBodyID a, dBodyID b) {
+/* The coefficient follows the slip. ODE's friction is a pyramid: with one side turned along the slip, or else
+   downhill, it acts as a cone. */
+static void follow_slip(World *w, dContact *contact, dBodyID a, dBodyID b) {
     const dReal *at = contact->geom.pos, *normal = contact->geom.normal;
+    dReal *along = contact->fdir1;
     dVector3 first = {0}, second = {0};
     if (a) dBodyGetPointVel(a, at[0], at[1], at[2], first);
     if (b) dBodyGetPointVel(b, at[0], at[1], at[2], second);
     dSubtractVectors3(first, first, second);
-    dWorldGetGravity(w->world, second);
-    if (dCalcVectorLength3(first) < 1e-4) dCopyVector3(first, second);
-    dAddScaledVectors3(contact->fdir1, first, normal, 1, -dCalcVectorDot3(first, normal));
-    if (dCalcVectorLength3(contact->fdir1) < 1e-6) return;
-    dNormalize3(contact->fdir1);
+    dAddScaledVectors3(along, first, normal, 1, -dCalcVectorDot3(first, normal));
+    if (dCalcVectorLength3(along) > SLIPPING) {
+        contact->surface.mu = w->dynamic_friction;
+    } else {
+        dWorldGetGravity(w->world, first);
+        dAddScaledVectors3(along, first, normal, 1, -dCalcVectorDot3(first, normal));
+    }
+    if (dCalcVectorLength3(along) < 1e-6) return;
+    dNormalize3(along);
     contact->surface.mode |= dContactFDir1;
 }
 
@@ -120,7 +129,7 @@ static void touch(void *data, dGeomID first, dGeomID second) {
     int count = dCollide(first, second, w->points, points, sizeof *points);
     for (int i = 0; i < count; i++) {
         dContact contact = {.surface = w->surface, .geom = points[i]};
-        if (w->along_slip) align_friction(w, &contact, a, b);
+        if (w->along_slip) follow_slip(w, &contact, a, b);
         dJointID joint = dJointCreateContact(w->world, w->contacts, &contact);
         dJointAttach(joint, a, b);
         if (!(a && b) && w->support_count < MOST_SUPPORTS) dJointSetFeedback(joint, &w->supports[w->support_count++]);

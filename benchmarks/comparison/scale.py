@@ -126,9 +126,9 @@ def panda_holding_a_box(repeats: int) -> tuple:
         {"name": "box", "shape": {"type": "box", "size": (0.04, 0.03, 0.04)}, **box},
     ]
     run = alone(functools.partial(Hapticsim, load(tables)), 3000, repeats, slip)
-    met = run.statistic("mean") < TICK / 10 and run.outcome < 1e-3
+    met = run.statistic("mean") < TICK / 10 and run.outcome < 1e-4
     measured = f"{times(run)}; it slips {1e3 * run.outcome:.2f} mm in 3 s"
-    return "A Panda arm under PD control, waving a 200 g box", measured, f"under 100 µs: {verdict(met)}"
+    return "A Panda arm under PD control, waving a 200 g box", measured, f"under 100 µs and 0.1 mm: {verdict(met)}"
 
 
 def report(repeats: int) -> None:

@@ -111,7 +111,7 @@ class Timed:
     title: str
     build: Callable[[], Layout]
     ticks: int
-    outcome: Callable[[Layout, World], str]
+    outcome: Callable[[Layout, World], str]  # in capitals if the scene went wrong
     target: float  # times faster than the fastest peer
     statistic: str = "mean"
 

@@ -28,12 +28,12 @@ def summary_row(scene: Timed, runs: dict) -> tuple:
     times = {title: run.statistic(scene.statistic) for title, run in runs.items()}
     ours, peer = times.pop(OURS.title), min(times, key=times.get)
     ratio = times[peer] / ours
-    target = f"{scene.target:g}: {verdict(ratio >= scene.target)}"
+    target = f"{scene.target:g}: {verdict(ratio >= scene.target and runs[OURS.title].outcome[0].islower())}"
     return f"{scene.title}, {scene.statistic}", figure(ours), f"{figure(times[peer])}, {peer}", f"{ratio:.2f}", target
 
 
 def report(names, entrants, repeats: int) -> None:
-    print_settings(entrants)
+    print_settings("Engine", entrants)
     results, lone = {}, Layout([cube((0, 0, 0))])
     calls = race({each.title: functools.partial(each, lone) for each in entrants}, 500, repeats)
     costs = ", ".join(f"{title} {figure(run.statistic('mean'))}" for title, run in calls.items())

@@ -43,6 +43,7 @@ def draw(costs: dict[str, list[float]], path: Path) -> None:
     axes.grid(color="0.92")
     axes.spines[["top", "right"]].set_visible(False)
     chart.legend(loc="outside right center", frameon=False)
+    path.parent.mkdir(parents=True, exist_ok=True)
     chart.savefig(path, dpi=110)
 
 
