@@ -97,6 +97,7 @@ def edits(folder, seconds):
         server.client.move_hand([0, 0, -0.012], duration=0.5)
         first, ticks = server.until(lambda state: state["tools"]["grip"]["force"][2] > 0.5)["tick"] + 500, []
         server.client.latest(after=first)
+        loads = []
 
         def edit():
             ticks.append(
@@ -104,13 +105,15 @@ def edits(folder, seconds):
             )
             ticks.append(server.client.set_material("wall", stiffness=(75, 150)[len(ticks) % 2]))
             ticks.append(server.client.remove_body("ball"))
-            if len(ticks) % 30 == 0:
-                ticks.append(server.client.load(folder / "tower.toml"))
+            if (len(ticks) - len(loads)) % 30 == 0:
+                loads.append(server.client.load(folder / "tower.toml"))
+                ticks.append(loads[-1])
             time.sleep(0.05)
 
         ours, empty = lost_beside_empty(server, 1000, seconds or 20, edit)
     rows = read_log(folder / "run.mcap").ticks()
-    steps = np.linalg.norm(np.diff(rows["delivered"][first:, 0, :3], axis=0), axis=1)
+    steps = np.linalg.norm(np.diff(rows["delivered"][:, 0, :3], axis=0), axis=1)
+    steps[:first] = steps[np.array(loads, int) - 2] = 0  # a load starts the force from 0, as it must
     print(f"{len(ticks)} changes: lost {ours:.3f} %, empty loop {empty:.3f} %")
     print(f"{np.count_nonzero(rows['lost'][ticks[:-1]])} changes were followed by a lost tick")
     print(f"largest step in the force: {steps.max():.3f} N in a tick, while pressing with about 1 N")

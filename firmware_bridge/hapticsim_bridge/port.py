@@ -51,7 +51,12 @@ class SerialPort:
         self.name = name
         self._serial = _open(name, baud, dtr, exclusive)
         self._descriptor: int = self._serial.fileno() if os.name == "posix" else -1
-        self._is_linux_terminal = sys.platform == "linux" and os.isatty(self._descriptor)
+        # On Linux, reading or selecting a terminal that has no input waits for a kernel worker of ordinary priority,
+        # whatever the timeout: milliseconds on a busy machine. Counting its input, or selecting an epoll, does not.
+        self._epoll = None
+        if sys.platform == "linux" and os.isatty(self._descriptor):
+            self._epoll = select.epoll()
+            self._epoll.register(self._descriptor, select.EPOLLIN)
         self._unsent = b""
         self._unread = b""
         self.byte_time = 0.0 if _is_virtual(name) else 10 / baud
@@ -64,7 +69,7 @@ class SerialPort:
     def read(self) -> bytes:
         try:
             if self._descriptor >= 0:
-                return os.read(self._descriptor, _CHUNK) if self._may_have_input() else b""
+                return os.read(self._descriptor, _CHUNK) if not self._epoll or self._serial.in_waiting else b""
             data: bytes = self._unread + self._serial.read(_CHUNK)
         except BlockingIOError:
             return b""
@@ -75,7 +80,7 @@ class SerialPort:
 
     def wait(self, timeout: float) -> None:
         if self._descriptor >= 0:
-            select.select((self._descriptor,), (), (), max(timeout, 0.0))
+            select.select((self._epoll or self._descriptor,), (), (), max(timeout, 0.0))
             return
         deadline = self.now() + timeout
         while not self._unread and (left := deadline - self.now()) > 0:
@@ -99,13 +104,8 @@ class SerialPort:
                 time.sleep(0.0005)
         with contextlib.suppress(OSError):
             self._serial.close()
-
-    def _may_have_input(self) -> bool:
-        """On Linux, reading a terminal that has no input waits for a kernel worker, even if non-blocking.
-
-        The worker has ordinary priority, so on a busy machine that takes milliseconds. Asking for the count does not.
-        """
-        return not self._is_linux_terminal or self._serial.in_waiting > 0
+        if self._epoll:
+            self._epoll.close()
 
     def _send(self, data: bytes) -> None:
         try:
