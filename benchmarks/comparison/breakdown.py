@@ -26,13 +26,13 @@ def stage_times(layout: Layout, ticks: int) -> np.ndarray:
         return result
 
     empty = functools.partial(STAGE(("labs", ctypes.CDLL(None))), 0, 0, 0)
-    overhead = 1e3 * np.median(time_ticks(empty, 200))
+    overhead = 1e3 * time_ticks(empty, 1000).min()
     engine, spent, callbacks = Hapticsim(layout).engine, np.zeros((ticks, 2)), []
     for column, stage in enumerate((COLLIDE, SOLVE)):
         callbacks.append(STAGE(functools.partial(timed, column, STAGE(int(engine.world.stages[stage])))))
         engine.world.stages[stage] = ctypes.cast(callbacks[-1], ctypes.c_void_p).value
     engine.step(ticks)
-    return spent / 1e3
+    return spent.clip(0) / 1e3
 
 
 def row(name: str, repeats: int) -> tuple:
