@@ -50,6 +50,7 @@ _TUNINGS = {
         {
             "numSolverIterations": 100,
             "solverResidualThreshold": 0,
+            "contactSlop": 1e-6,
             "contact": {"frictionAnchor": 1, "collisionMargin": 1e-4},
         },
         {
@@ -61,6 +62,7 @@ _TUNINGS = {
         {},
     ),
     ("ode", "ODE"): (
+        {"iterations": 150, "points": 8, "push_out": 0.05, "layer": 2e-6},
         {"iterations": 100, "points": 8, "push_out": 0.05, "layer": 1e-5, "along_slip": True},
         {"iterations": 50, "points": 8, "push_out": 0.05, "layer": 1e-6, "erp": 0.8, "cfm": 1e-5, "direct_up_to": 2},
         {"iterations": 20, "points": 4},
