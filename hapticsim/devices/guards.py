@@ -59,7 +59,7 @@ def _power_up(memory: Record) -> None:
     memory.state, memory.fault = State.RAMPING, Fault.NONE
     memory.powered_for = memory.ramp = memory.outside_for = memory.fast_for = memory.doubt_for = 0.0
     memory.stale_fade = memory.edge_fade = 1.0
-    memory.excess[0] = memory.excess[1] = 0.0
+    memory.excess[0] = memory.excess[1] = memory.softening = 0.0
     memory.doubts = 0
     for axis in range(6):
         memory.wrench[axis] = memory.reference[axis] = 0.0

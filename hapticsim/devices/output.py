@@ -20,8 +20,10 @@ _EDGE_BLEND = 0.01  # s
 def shape_wrench(setup: Record, memory: Record, work: Record, row: Record) -> None:
     """Fill `work.wrench`: the wanted one after the ramp, the passivity controller, and the limits."""
     wrench = work.wrench
-    gain = memory.ramp * memory.stale_fade * memory.edge_fade
+    gain = memory.ramp * memory.stale_fade * memory.edge_fade * (1 - memory.softening)
     row.gain = gain
+    if memory.softening:
+        row["flags"] |= Flag.PASSIVITY
     for axis in range(6):
         wanted = row.wanted[axis] if axis < 3 else row.wanted[axis] / setup.radius
         wrench[axis] = wanted if axis < setup.dof else 0.0

@@ -41,7 +41,7 @@ class Flag(IntEnum):
     RAMPING = 16  # the force is not yet fully on
     CLIPPED = 32  # the wrench was scaled down to the limits or to what the strings can give
     RATE_LIMITED = 64
-    PASSIVITY = 128  # the passivity controller added damping
+    PASSIVITY = 128  # the passivity controller added damping, or turned the force down
     HOT = 256  # a motor's largest tension is lowered
     EDGE = 512  # the force is reduced because the grip is, or lately was, outside the workspace
 

@@ -152,6 +152,7 @@ def _move(setup: Record, memory: Record, work: Record, row: Record, smooth: bool
     # The grip went on while we were blind, and catching up must not be felt as a blow.
     if span > max(_GAP, 2.5 * memory.pose_span):
         memory.wary_for = _WARY_TIME
+    memory.late_poses = memory.late_poses + 1 if span > max(_GAP, 2.5 * setup.period) else 0
     memory.pose_span = span
     if not (smooth and memory.tracking):
         memory.samples = 0

@@ -83,12 +83,12 @@ def sway(time):
     return (0.02 * math.sin(6 * max(time - 1, 0)), 0, 0.005 * math.sin(15 * max(time - 1, 0))), ZERO
 
 
-def test_the_controller_adds_no_drag_in_free_space():
-    work = {}
+@pytest.mark.parametrize("stiffness", [500, 1500])
+def test_the_controller_adds_no_drag_in_free_space(stiffness):
+    """The default coupling depends on `passivity`, so both runs are given the same one."""
+    work, scene = {}, floor_of() + tool(height=0.05, mass=0.1, stiffness=stiffness, damping=1.0)
     for passivity in (False, True):
-        session = Touching(
-            floor_of() + tool(height=0.05, mass=0.1), rig_named(protocol="hapticsim", passivity=passivity)
-        )
+        session = Touching(scene, rig_named(protocol="hapticsim", passivity=passivity))
         session.bench.hand.path = sway
         session.run(1.5)
         seen = session.run(4 * math.pi / 6)
@@ -101,3 +101,37 @@ def test_a_world_that_pushes_is_not_mistaken_for_a_buzz():
     session = Session(rig_named(protocol="hapticsim"), constant(1, 0, 0, 0, 0, 0)).start()
     seen = session.move((0.025, 0, 0), 0.2).run(0.2)
     assert np.abs(seen.force[:, 0] - 1).max() < 0.03
+
+
+def on_a_slow_link(hand, mass=0.05):
+    bench = Bench(rig_named(), hand=hand)
+    bench.inject("latency", 0.016)
+    return Touching(floor_of() + tool(BRICK, height=0.015, mass=mass), bench=bench).start()
+
+
+@pytest.mark.parametrize("mass", [0.05, 0.3])
+@pytest.mark.parametrize("grasp", [(300.0, 6.0), (50.0, 1.5)], ids=["firm", "loose"])
+def test_a_wall_does_not_shake_the_hand_when_replies_come_every_16_ms(grasp, mass):
+    """The default coupling is 13 times as stiff as such a link can hold."""
+    session = on_a_slow_link(Hand(MASS, *grasp), mass)
+    arriving, leaning = session.move((0, 0, -0.012), 0.4).run(1.5), session.run(1.0)
+    lean = grasp[0] * 0.007  # N, if the wall did not give at all
+    assert np.abs(arriving.force).max() < lean + 0.6
+    assert np.ptp(leaning.position, axis=0).max() < 0.002 and leaning.force[:, 2].min() > 0
+    assert (leaning.rows["flags"] & Flag.PASSIVITY).all() and session.state == "on"
+
+
+def test_the_whole_force_returns_once_the_link_is_quick_or_the_grip_is_still():
+    session = on_a_slow_link(Hand(scripted=True))
+    assert session.move((0, 0, -0.008), 0.1).run(0.12).rows["gain"].min() < 0.9
+    assert session.run(3.2).rows["gain"][-1] == 1
+    assert session.move((0, 0, -0.005), 0.05).run(0.08).rows["gain"].min() < 0.9
+    session.bench.inject("latency", 0)
+    assert session.run(0.25).rows["gain"][-1] == 1
+
+
+def test_single_gaps_in_the_data_do_not_soften_a_wall():
+    session = Session(world=floor(500)).start().move((0, 0, -0.01), 0.5)
+    for _ in range(10):
+        session.bench.inject("silence", 0.015)
+        assert (session.run(0.05).rows["gain"] == 1).all()
