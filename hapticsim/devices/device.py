@@ -35,10 +35,16 @@ class Device:
     """Call `poll`, `sense` and `actuate` in each tick. Requests take effect at the next `sense`."""
 
     def __init__(
-        self, port: str, rig: Rig, rate: float, calibrate: bool = False, open_port: Callable[[], Port] | None = None
+        self,
+        port: str,
+        rig: Rig,
+        rate: float,
+        calibrate: bool = False,
+        open_port: Callable[[], Port] | None = None,
+        mock: bool = False,
     ) -> None:
         """Find the boards and turn their motors off. `open_port` stands in for the serial port of that name."""
-        self.port, self.rig, self.rate = port, rig, rate
+        self.port, self.rig, self.rate, self._mock = port, rig, rate, mock
         address = Address(port, rig.baud, rig.protocol)
         self._open = functools.partial(open_link, open_port or address.open, rig, rate)
         self._link: Link | None = self._open()
@@ -170,7 +176,12 @@ class Device:
             return 0.0, ""
         # If the loop itself is slow, it still finds a reply in nearly every tick.
         slow = len(gaps) >= 8 and seconds > _SLOW_GAP * len(usual) and min(ticks for _, ticks in usual) > 2
-        return len(usual) / seconds, status.slow_link(self.rig, self.rate, len(usual) / seconds) if slow else ""
+        reply_rate = len(usual) / seconds
+        if not slow:
+            return reply_rate, ""
+        if self._mock:
+            return reply_rate, status.starved_mock(reply_rate)
+        return reply_rate, status.slow_link(self.rig, self.rate, reply_rate)
 
     def _receive(self, link: Link) -> int:
         codec = link.codec

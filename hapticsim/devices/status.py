@@ -33,6 +33,10 @@ def unplugged(rig: Rig) -> str:
     return f"the port was unplugged.{risk} Waiting for it to come back."
 
 
+def starved_mock(reply_rate: float) -> str:
+    return f"the mock answers at only {reply_rate:.3g} Hz, because this machine is too busy. Close other programs."
+
+
 def slow_link(rig: Rig, rate: float, reply_rate: float) -> str:
     stiffness = safe_stiffness(rig, rate, rig.expected_delay + 1 / reply_rate)
     cause = "The usual cause is" if reply_rate < 100 else "Either this machine is too busy, or the cause is"

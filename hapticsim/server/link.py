@@ -46,7 +46,8 @@ class Setup:
     parent: int  # its process id
     shared: Block
     stage: StagePlan
-    ports: list[tuple[str, Rig, bool]]  # the last says whether the grip is at the centre now
+    ports: list[tuple[str, Rig, bool]]  # the last says whether it is a mock
+    calibrate: bool  # the grips are at the centre now, as a mock's always is
     rate: float
     duration: float
     stream_rate: float

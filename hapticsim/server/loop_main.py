@@ -67,8 +67,8 @@ class LoopMain:
         control = load_controller(setup.controller) if setup.controller else None
         stage, outbox = Stage(setup.stage, len(setup.ports), control), Outbox(setup.shared)
         try:
-            for port, rig, calibrate in setup.ports:
-                self._devices.append(Device(port, rig, setup.rate, calibrate=calibrate))
+            for port, rig, mock in setup.ports:
+                self._devices.append(Device(port, rig, setup.rate, calibrate=setup.calibrate or mock, mock=mock))
             loop = Loop(setup, stage, self._devices, self._inbox, outbox)
             threading.Thread(target=self._prepare_batches, args=(len(setup.ports), control), daemon=True).start()
             del stage

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from msgspec.structs import replace
 
 from hapticsim._errors import InputError
 from hapticsim.devices.connection import open_link
 from hapticsim.devices.effect_table import EffectTable
 from hapticsim.devices.mock import Mock
-from hapticsim.devices.rig import DEFAULT_RIG, Rig, load_rig
+from hapticsim.devices.rig import DEFAULT_RIG, Limits, Rig, load_rig
 from hapticsim.recording.plan import Built
 from hapticsim.scene import Scene
 from hapticsim.server.options import MOCK, Options
@@ -19,6 +20,7 @@ from hapticsim_bridge.port import SerialPort
 from hapticsim_client.log_format import tick_row
 
 _LOWEST_DEVICE_RATE, _HIGHEST_RATE = 50.0, 100_000.0
+_MOCK_STALE_TIME = 1.0  # s
 
 
 @dataclass
@@ -46,7 +48,14 @@ def choose_slots(options: Options, scene: Scene) -> list[Slot]:
     if not tools and not real:
         return []
     names = tools + [f"device{i + 1}" if i else "grip" for i in range(len(tools), len(ports))]
-    return [Slot(names[i], port, rigs[i % len(rigs)]) for i, port in enumerate(ports)]
+    return [Slot(names[i], port, _rig_on(port, rigs[i % len(rigs)])) for i, port in enumerate(ports)]
+
+
+def _rig_on(port: str, rig: Rig) -> Rig:
+    """A busy machine can hold the mock's process up, as it cannot a board, and nobody's hand is on a mock."""
+    if port != MOCK or rig.limits.stale_time != Limits().stale_time:
+        return rig
+    return replace(rig, limits=replace(rig.limits, stale_time=_MOCK_STALE_TIME))
 
 
 def choose_rate(options: Options, scene: Scene, slots: Sequence[Slot]) -> float:

@@ -46,10 +46,12 @@ def constant(*wrench):
 
 
 class Session:
-    def __init__(self, rig=None, world=no_force, rate=1000, calibrate=True, bench=None, scripted=True, seed=0):
+    def __init__(
+        self, rig=None, world=no_force, rate=1000, calibrate=True, bench=None, scripted=True, seed=0, mock=False
+    ):
         self.rig = rig or rig_named()
         self.bench = bench or Bench(self.rig, hand=Hand(scripted=scripted), seed=seed)
-        self.device = Device("bench", self.rig, rate, calibrate, lambda: BenchPort(self.bench))
+        self.device = Device("bench", self.rig, rate, calibrate, lambda: BenchPort(self.bench), mock)
         self.world, self.period = world, 1 / rate
         self.grip, self.buttons = np.zeros(13), 0
 

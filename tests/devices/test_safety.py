@@ -323,6 +323,13 @@ def test_a_rig_that_asks_for_more_than_the_board_has_is_held_to_the_board_s_full
     )
 
 
+def test_a_slow_mock_is_not_blamed_on_an_adapter():
+    session = Session(mock=True)
+    session.bench.inject("latency", 0.016)
+    warning = session.start().device.status()["warning"]
+    assert "62.5 Hz" in warning and "too busy" in warning and "latency timer" not in warning
+
+
 @pytest.mark.parametrize("rate", [1000, 4000])
 def test_replies_every_16_ms_are_reported_as_the_latency_timer(rate):
     bench = Bench(rig_named(), hand=Hand(path=lambda time: wander(max(time - 0.5, 0)), scripted=True))

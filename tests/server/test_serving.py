@@ -1,10 +1,13 @@
 import contextlib
 import resource
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
+from hapticsim import load_scene
 from hapticsim.cli import main
+from hapticsim.server.slots import choose_slots
 from hapticsim_client import Client, read_log
 from hapticsim_client.log_format import BUSY
 from serving import WALL, pyramid, run, wait_for
@@ -23,6 +26,11 @@ def test_the_default_scene_records_and_verifies_and_the_hand_moves_a_block(tmp_p
     assert ticks["ramp"][0] < 0.01
     assert served.returncode or ticks["touch"][:, 0, 0].any()
     assert main(["replay", str(tmp_path / "run.mcap"), "--verify"]) == 0
+
+
+def test_only_a_mock_is_given_longer_to_answer():
+    options = SimpleNamespace(devices=["mock", "a-real-port"], rigs=[])
+    assert [slot.rig.limits.stale_time for slot in choose_slots(options, load_scene("handover"))] == [1.0, 0.15]
 
 
 def test_a_full_disk_ends_the_recording_and_not_the_loop(start_server, tmp_path):
