@@ -4,8 +4,12 @@ import subprocess
 import sys
 import tempfile
 
+from hapticsim.physics import stages
+from hapticsim.physics.layout.world import STAGES
+
 
 def main():
+    stages.prepare(range(STAGES))
     with tempfile.TemporaryDirectory() as folder:
         command = ["serve", "--duration", "0.1", "--endpoint", f"ipc://{folder}/control"]
         # A fault here is for the tests to report.
