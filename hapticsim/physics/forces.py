@@ -59,8 +59,9 @@ def _push_bodies(world: World) -> None:
         node, body, motion = world.nodes[index], world.bodies[index], world.motions[index]
         weightless = body.tool != NONE and not world.tools[body.tool].feel_weight
         twist, turning = motion.twist, ZERO
-        if (body.jointed or world.instant) and not body.isotropic:  # a free body's is part of `tumble`
-            turning = cross(motion.inertia @ twist.angular, twist.angular)
+        if body.joint == NONE and (body.jointed or world.instant):  # a free body's is part of `tumble`
+            node.spin = twist.angular + motion.spin_change * (0.0 if world.instant else 0.5)
+            turning = cross(motion.inertia @ node.spin, node.spin)
         weight = ZERO if weightless else world.gravity * body.mass
         node.push = (applied_wrench(world, index) + Vec6(weight, turning)) * world.dt
         node.start, node.solved, node.loaded = twist, twist, False

@@ -80,7 +80,7 @@ def _advance_bodies(world: World) -> None:
         spin = node.drift.angular
         if body.isotropic or body.jointed:
             orientation = normalised(compose(turn_by(spin * dt), motion.orientation))
-            motion.twist = node.solved
+            motion.twist, motion.spin_change = node.solved, spin - motion.twist.angular
         else:
             orientation, local = tumble(body, motion.orientation, spin @ motion.pose.rot, dt)
             rot, bounced = matrix(orientation), node.solved.angular - spin

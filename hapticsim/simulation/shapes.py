@@ -127,7 +127,7 @@ class Shapes:
         }
         edges = np.array(sorted(face_of))
         spans = points[edges[:, 1]] - points[edges[:, 0]]
-        spokes = {
+        spokes: Columns = {
             "direction": spans / np.linalg.norm(spans, axis=1, keepdims=True),
             "vertex": first_vertex + edges[:, 1],
             "left": [face_of[a, b] for a, b in edges.tolist()],
@@ -135,7 +135,13 @@ class Shapes:
         }
         degrees, sides = np.bincount(edges[:, 0]), np.array([len(face) for face in hull.faces])
         first_spokes = tables.extend("spokes", len(edges), spokes) + np.cumsum(degrees) - degrees
-        tables.extend("vertices", len(points), {"point": points, "first_spoke": first_spokes, "spokes": degrees})
+        fans = [packed(fan) for fan in np.split(spokes["direction"], np.cumsum(degrees)[:-1])]
+        lengths = np.array([len(fan) for fan in fans])
+        first_packs = (
+            tables.extend("packs", int(lengths.sum()), {"": np.concatenate(fans)}) + np.cumsum(lengths) - lengths
+        )
+        vertices = {"point": points, "first_spoke": first_spokes, "spokes": degrees, "first_pack": first_packs}
+        tables.extend("vertices", len(points), vertices)
         corners = first_vertex + np.concatenate(hull.faces)
         first_corners = tables.extend("corners", len(corners), {"": corners}) + np.cumsum(sides) - sides
         faces = {"normal": _face_normals(points, hull.faces), "first_corner": first_corners, "corners": sides}

@@ -173,3 +173,11 @@ def bin_walls(half, thickness=0.01):
             size[axis] = thickness
             walls.append(box(f"wall{axis}{sign}", np.eye(3)[axis] * sign * (half + thickness / 2), size, fixed=True))
     return walls
+
+
+def follow(sim, read, ticks, every=1):
+    values = []
+    for _ in range(ticks // every):
+        sim.step(every)
+        values.append(read())
+    return np.array(values)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial import ConvexHull
 
 from physics.scenes import (
     FLOOR,
@@ -11,6 +12,7 @@ from physics.scenes import (
     box,
     corners,
     energy,
+    follow,
     force_on,
     friction,
     jenga,
@@ -28,14 +30,6 @@ from physics.scenes import (
 SLAB = box("floor", [0, 0, -0.05], [20, 20, 0.1], fixed=True)
 BLOCKS = [(0.05, 0.1, 0.0), (0.02, 0.01, 0.7), (0.2, 5.0, 2.4)]  # size, mass, heading
 norm = np.linalg.norm
-
-
-def follow(sim, read, ticks, every=1):
-    values = []
-    for _ in range(ticks // every):
-        sim.step(every)
-        values.append(read())
-    return np.array(values)
 
 
 @pytest.mark.parametrize(
@@ -239,8 +233,6 @@ def test_seams_give_no_bump(slider, ground, speed, tmp_path):
 
 
 def test_one_shape_moves_alike_however_it_is_written(tmp_path):
-    from scipy.spatial import ConvexHull
-
     size = [0.08, 0.05, 0.03]
     points = corners(size)
     faces = [face if np.linalg.det(points[face]) > 0 else face[::-1] for face in ConvexHull(points).simplices]
@@ -268,3 +260,21 @@ def test_a_body_that_starts_inside_another_eases_out(slider, ground):
     assert seen[:, 0].max() < 0.06
     assert seen[:, 1].max() < height + 2e-4
     assert sim.body("a").position == pytest.approx([0, 0, height], abs=2e-4)
+
+
+def test_a_collapse_is_not_slowed_by_the_cap_on_iterations():
+    """At 8 kHz the same fall has eight times the iterations."""
+    durations = []
+    for rate in (1000, 8000):
+        sim = simulate(FLOOR, *(block for block in jenga() if block["name"] not in ("j1_0", "j1_1")), rate=rate)
+        blocks, start = sim.bodies[1:], energy(sim.bodies[1:])
+        seen = follow(
+            sim,
+            lambda blocks=blocks: [np.mean([each.position[2] for each in blocks]), energy(blocks)],
+            rate * 6 // 10,
+            rate // 50,
+        )
+        assert np.diff(seen[:, 1]).max() < 1e-4 * start
+        durations.append(np.interp(-0.07, -seen[:, 0], np.arange(1, 31) / 50))  # until it is half as high
+    assert durations[1] < 0.55
+    assert durations[0] == pytest.approx(durations[1], rel=0.02)

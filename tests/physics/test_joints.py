@@ -312,3 +312,32 @@ def test_a_box_does_not_creep_off_a_swinging_tray():
         sim.step(ticks)
         places.append(rotation(sim.body("tray")).T @ (sim.body("a").position - sim.body("tray").position))
     assert norm(places[1] - places[0]) < 5e-6
+
+
+def test_a_double_pendulum_keeps_swinging():
+    links, joints = chain(2)
+    sim = simulate(*links, joints=joints)
+    sim.step(30_000)
+    assert abs(energy(sim.bodies)) < 0.02 * 0.2 * G * 0.1
+
+
+def test_a_floating_tree_moves_alike_at_any_speed():
+    ends = []
+    for speed in (0, 10):
+        links, joints = chain(2, root=None, velocity=5.0)
+        sim = simulate(links[0] | {"velocity": [speed, 0, 0]}, links[1], joints=joints, gravity=WEIGHTLESS)
+        before = momenta(sim.bodies)[0]
+        sim.step(3000)
+        assert momenta(sim.bodies)[0] == pytest.approx(before, abs=1e-3)
+        ends.append([sim.joint("j1").position, sim.joint("j1").velocity])
+    assert ends[1] == pytest.approx(ends[0], abs=1e-3)
+
+
+@pytest.mark.parametrize("spin", [100, 300])
+def test_a_gyroscope_precesses_and_keeps_its_spin(spin):
+    disc = rod("cylinder", "a", [0.01, 0, 0], 0.04, 0.004, mass=0.2, orientation=turned(0, np.pi / 2, 0))
+    sim = simulate(disc, joints=[joint("j", "ball", "world", "a", [0, 0, 0], velocity=[spin, 0, 0])])
+    sim.step(1000)
+    axis, pace = rotation(sim.body("a"))[:, 2], G * 0.01 / (0.04**2 / 2 * spin)
+    assert sim.body("a").angular_velocity @ axis == pytest.approx(spin, rel=0.01)
+    assert axis == pytest.approx([np.cos(pace), np.sin(pace), 0], abs=0.04)

@@ -18,7 +18,12 @@ _NUMBERS, _WORDS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(_WORD, W
 
 def packed(points: NDArray[np.float64]) -> NDArray[np.float64]:
     """The last point fills up the last pack."""
-    return np.pad(points, ((0, -len(points) % WIDTH), (0, 0)), "edge").reshape(-1, WIDTH, 3).transpose(0, 2, 1).ravel()
+    return (
+        points.take(range(len(points) + -len(points) % WIDTH), axis=0, mode="clip")
+        .reshape(-1, WIDTH, 3)
+        .transpose(0, 2, 1)
+        .ravel()
+    )
 
 
 def highest_point(packs: Rows[float], first: int, count: int, direction: Vec3) -> int:

@@ -1,8 +1,8 @@
 """Footprints on a mesh's triangles or a tube's sectors are gathered, and those in one plane joined into one patch."""
 
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import Pose, smaller, to_local
-from hapticsim.physics.base.vectors import dot
+from hapticsim.physics.base.algebra import Pose, norm, smaller, to_local
+from hapticsim.physics.base.vectors import Vec3, dot
 from hapticsim.physics.collision.polygons import deepest, flat, thin_out, wrap
 from hapticsim.physics.layout.work import Touch
 from hapticsim.physics.layout.world import MAX_CLUSTERS, World
@@ -24,7 +24,9 @@ def copy_touch(to: Touch, touch: Touch) -> None:
 @kernel
 def _join(world: World, cluster: Touch, touch: Touch) -> bool:
     """A rigid face rests on the convex hull of its supports just as it does on them."""
-    alike = cluster.flipped == touch.flipped and dot(cluster.frame.z, touch.frame.z) > SAME_NORMAL
+    alike = (
+        not cluster.passes and cluster.flipped == touch.flipped and dot(cluster.frame.z, touch.frame.z) > SAME_NORMAL
+    )
     if not alike or dot(cluster.lead, cluster.lead) + dot(touch.lead, touch.lead) > 0.0:
         return False
     cloud, plane, moved = world.spare, Pose(cluster.frame, cluster.origin), 0.0
@@ -44,6 +46,36 @@ def _join(world: World, cluster: Touch, touch: Touch) -> bool:
 
 
 @kernel
+def _deepest_point(touch: Touch) -> Vec3:
+    best = touch.points[0]
+    for index in range(1, touch.count):
+        best = touch.points[index] if dot(touch.field, touch.points[index] - best) > 0.0 else best
+    return touch.origin + touch.frame.x * best.y + touch.frame.y * best.z
+
+
+@kernel
+def _repeats(cluster: Touch, touch: Touch) -> bool:
+    """Every triangle round a peak finds that peak. One is kept, unless each also lies level along an edge."""
+    if dot(cluster.frame.z, touch.frame.z) <= SAME_NORMAL or abs(cluster.depth - touch.depth) > SAME_DEPTH:
+        return False
+    if cluster.passes or norm(_deepest_point(cluster) - _deepest_point(touch)) > SAME_DEPTH:
+        return False
+    if _level_points(touch) > 1 and _level_points(cluster) > 1:
+        return False
+    if _level_points(touch) > _level_points(cluster):
+        copy_touch(cluster, touch)
+    return True
+
+
+@kernel
+def _level_points(touch: Touch) -> int:
+    level = 0
+    for index in range(touch.count):
+        level += dot(touch.field, touch.points[index]) > touch.depth - 10.0 * SAME_DEPTH
+    return level
+
+
+@kernel
 def gather(world: World) -> None:
     """Add `world.touch`, if it is near enough. When the list is full, the furthest gives way."""
     touch, query, furthest = world.touch, world.query, 0
@@ -55,7 +87,7 @@ def gather(world: World) -> None:
     if touch.depth < -query.needed:
         return
     for index in range(world.cluster_count):
-        if _join(world, world.clusters[index], touch):
+        if _join(world, world.clusters[index], touch) or _repeats(world.clusters[index], touch):
             return
         furthest = index if world.clusters[index].depth < world.clusters[furthest].depth else furthest
     if world.cluster_count < MAX_CLUSTERS:

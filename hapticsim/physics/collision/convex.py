@@ -153,9 +153,9 @@ def touch_convex(world: World, x: Solid, y: Solid, guess: Vec3) -> None:
         if dot(face, face) > 0.0 and not touch.on_face:
             touch.on_face = depth_along(world, x, y, face) <= depth + 1e-9
             reached = footprint(world, x, y, face) if touch.on_face else reached
-        if abs(reached - depth) < 2.0 * SLACK:
+        if reached > depth - 2.0 * SLACK:  # on a steep face, the slack alone can make it much too deep
             touch.field += CENTRE * (depth - reached)
-        elif reached < depth:
+        else:
             touch.origin = witness + touch.frame.z * depth
             single_point(touch)
     _avoid_seams(world, x, y)

@@ -6,7 +6,19 @@ triangles fall away behind it. Inner edges therefore give no bumps.
 """
 
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import HUGE, ZERO, Mat3, Pose, column, largest, norm, to_local, to_world, transpose
+from hapticsim.physics.base.algebra import (
+    HUGE,
+    ZERO,
+    Mat3,
+    Pose,
+    column,
+    larger,
+    largest,
+    norm,
+    to_local,
+    to_world,
+    transpose,
+)
 from hapticsim.physics.base.vectors import Vec3, cross, dot
 from hapticsim.physics.collision.clusters import gather
 from hapticsim.physics.collision.convex import footprint
@@ -15,12 +27,13 @@ from hapticsim.physics.collision.primitives import largest_axis
 from hapticsim.physics.collision.solids import centre_of, depth_along, rounding
 from hapticsim.physics.collision.sweep import clear_touch
 from hapticsim.physics.collision.swept import touch_swept
-from hapticsim.physics.collision.tubes import on_wall, touch_sectors
+from hapticsim.physics.collision.tubes import on_wall, points_in_bore, touch_sectors
 from hapticsim.physics.layout.model import NONE, SPHERE, TRIANGLE, TUBE, Triangle
 from hapticsim.physics.layout.work import Solid
 from hapticsim.physics.layout.world import World
 
 LEVEL = 1e-6  # the slope within which a corner is neither before nor behind a plane
+BELIEVED = 4.0  # times its true overlap with a triangle: the most that a piece may be pushed along its normal
 HIDDEN = 1e-7  # m
 
 
@@ -32,20 +45,25 @@ def _load_triangle(world: World, solid: Solid, mesh: Pose, triangle: Triangle) -
 
 
 @kernel
-def _is_exposed(world: World, mesh: Pose, triangle: Triangle, corners: Mat3, normal: Vec3) -> bool:
-    """Whether the surface falls away from the triangle's highest edge or corner."""
+def _is_exposed(world: World, mesh: Pose, triangle: Triangle, corners: Mat3, facing: Vec3, normal: Vec3) -> bool:
+    """Whether the triangle's highest edge or corner is on a ridge, with the surface falling away behind it."""
     top = largest_axis(normal @ corners)
-    apex = column(corners, top)
+    apex, ridge = column(corners, top), False
     ahead, behind = column(corners, (top + 1) % 3) - apex, column(corners, (top + 2) % 3) - apex
     along_ahead = dot(ahead, normal) > -1e-4 * norm(ahead)
     along_behind = dot(behind, normal) > -1e-4 * norm(behind)
     for side in range(2):
         beyond = triangle.beyond[(top + 2 * side) % 3]
-        if beyond != NONE and not (along_ahead if side else along_behind):
-            reach = to_world(mesh, world.mesh_points[beyond]) - apex
-            if dot(reach, normal) > LEVEL * norm(reach):
-                return False
-    return True
+        if along_ahead != along_behind and (along_ahead if side else along_behind):
+            continue
+        if beyond == NONE:
+            ridge = True
+            continue
+        reach = to_world(mesh, world.mesh_points[beyond]) - apex
+        if dot(reach, normal) > LEVEL * norm(reach):
+            return False
+        ridge |= dot(reach, facing) < -LEVEL * norm(reach)
+    return ridge
 
 
 @kernel
@@ -72,18 +90,31 @@ def _touch_triangle(world: World, x: Solid, mesh: Pose, triangle: Triangle, norm
     if depth < -query.margin or (x.piece.kind == SPHERE and _is_hidden(world, face.pose.rot)):
         return
     arriving = dot(query.travel, normal) * (1.0 if flipped else -1.0) > query.graze - depth > query.graze
-    if triangle.ridged or arriving:
+    if not (triangle.ridged or arriving):
+        _touch_face(world, x, face, normal, flipped)
+    if triangle.ridged or arriving or touch.depth > query.graze:
         touch_swept(world, x, face, normal if depth < query.graze else ZERO, flipped, False)
         if touch.count and dot(touch.frame.z, normal) < 1.0 - 1e-12:
             inwards = dot(touch.frame.z, normal) < 0.0 and touch.depth > query.graze
-            if inwards or not _is_exposed(world, mesh, triangle, face.pose.rot, touch.frame.z):
+            if inwards or not _is_exposed(world, mesh, triangle, face.pose.rot, normal, touch.frame.z):
+                # What lies far behind a triangle, such as a peg beside the rim of its hole, is not in it.
+                deepest = query.graze + BELIEVED * larger(touch.depth, 0.0)
                 _touch_face(world, x, face, normal, flipped)
-    else:
-        _touch_face(world, x, face, normal, flipped)
-    if x.piece.kind == TUBE and (depth > x.piece.thickness or not on_wall(touch, x)):
-        touch_sectors(world, face, x, not flipped)
-    else:
+                touch.passes = touch.depth > deepest
+    if x.piece.kind != TUBE or (depth <= x.piece.thickness and on_wall(touch, x)):
         gather(world)
+    elif not triangle.ridged:  # flat ground under a tube's end: only what lies wholly in the bore is not touched
+        touch.passes |= touch.depth > x.piece.thickness or points_in_bore(touch, x) == touch.count
+        gather(world)
+    else:
+        earlier = world.cluster_count
+        touch_sectors(world, face, x, not flipped)
+        for index in range(earlier, world.cluster_count):
+            cluster = world.clusters[index]
+            own = -cluster.frame.z
+            cluster.passes = dot(own, normal) < 1.0 - 1e-9 and not _is_exposed(
+                world, mesh, triangle, face.pose.rot, normal, own
+            )
 
 
 @kernel

@@ -9,6 +9,7 @@ from hapticsim.physics.base.vectors import Vec3, cross, dot
 from hapticsim.physics.layout.work import MAX_OUTLINE, Outline, Touch
 
 ON_LINE = 1e-10  # m
+STRAIGHT = 1e-9  # m
 STEEPEST = 1e-3  # the cosine below which a face is too steep to be a depth field
 CENTRE = Vec3(1.0, 0.0, 0.0)
 
@@ -153,6 +154,22 @@ def thin_out(touch: Touch, limit: int) -> None:
 
 
 @kernel
+def _drop_straight_corners(touch: Touch) -> None:
+    """Rounding would otherwise keep some points along an edge in one tick and others in the next."""
+    points, index = touch.points, 0
+    while index < touch.count and touch.count > 2:
+        before, after = points[(index + touch.count - 1) % touch.count], points[(index + 1) % touch.count]
+        span = abs(after - before)
+        between = dot(points[index] - before, after - points[index]) >= 0.0
+        if not between or twice_area(before, points[index], after) > STRAIGHT * (span.y + span.z):
+            index += 1
+            continue
+        touch.count -= 1
+        for later in range(index, touch.count):
+            points[later] = points[later + 1]
+
+
+@kernel
 def wrap(touch: Touch, cloud: Rows[Vec3], count: int) -> None:
     """Make the footprint the convex hull of the first `count` points of `cloud` (Andrew's monotone chain)."""
     for index in range(1, count):
@@ -170,6 +187,7 @@ def wrap(touch: Touch, cloud: Rows[Vec3], count: int) -> None:
         kept += 1
         floor = kept if visit == count - 1 else floor
     touch.count = kept - 1 if kept > 1 else kept
+    _drop_straight_corners(touch)
 
 
 @kernel

@@ -44,8 +44,6 @@ def _collide(world: World, x: Solid, y: Solid, flipped: bool) -> None:
         touch.flipped = flipped
         touch_plane(world, x, y.pose)
         depth = touch.depth
-        if x.piece.kind == TUBE:
-            on_wall(touch, x)
     elif y.piece.kind == MESH:
         touch_mesh(world, x, y, flipped)
     elif x.piece.kind == TUBE:
@@ -61,6 +59,8 @@ def _collide(world: World, x: Solid, y: Solid, flipped: bool) -> None:
         if gathered:
             copy_touch(touch, world.clusters[index])
             query.lead = touch.lead
+        if x.piece.kind == TUBE and y.piece.kind != TUBE:
+            on_wall(touch, x)  # for the lever of its spin friction
         _keep_touch(world, x, y)
 
 

@@ -7,7 +7,7 @@ A tube counts here as the cylinder round it.
 import math
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import HUGE, Pose, X, column, to_world
+from hapticsim.physics.base.algebra import Pose, X, column, to_world
 from hapticsim.physics.base.packs import highest_point
 from hapticsim.physics.base.vectors import Vec3, cross, dot, with_signs
 from hapticsim.physics.collision.polygons import STEEPEST
@@ -82,19 +82,16 @@ def depth_along(world: World, pushed: Solid, pushing: Solid, normal: Vec3) -> fl
     return dot(other - own, normal) + rounding(pushed) + rounding(pushing)
 
 
-@kernel
+@inlined
 def _hull_outline(world: World, solid: Solid, direction: Vec3, outline: Outline) -> None:
     """Of the two faces at the flattest edge of the highest vertex, the flatter: it holds whatever is about to touch."""
     outline.points[0], local = outline.peak, direction @ solid.pose.rot
-    vertex, flattest, slope = world.vertices[solid.vertex], 0, -HUGE
-    for index in range(vertex.first_spoke, vertex.first_spoke + vertex.spokes):
-        rise = dot(world.spokes[index].direction, local)
-        flattest, slope = (index, rise) if rise > slope else (flattest, slope)
-    spoke = world.spokes[flattest]
+    vertex = world.vertices[solid.vertex]
+    spoke = world.spokes[vertex.first_spoke + highest_point(world.packs, vertex.first_pack, vertex.spokes, local)]
     left, right = world.faces[spoke.left], world.faces[spoke.right]
     face = left if dot(left.normal, local) > dot(right.normal, local) else right
     if dot(face.normal, local) < STEEPEST:
-        outline.count = 2 if slope > -0.9 else 1
+        outline.count = 2 if dot(spoke.direction, local) > -0.9 else 1
         outline.points[1] = to_world(solid.pose, world.vertices[spoke.vertex].point)
         return
     outline.normal, outline.count = solid.pose.rot @ face.normal, face.corners

@@ -29,16 +29,21 @@ def load_sector(sector: Solid, tube: Solid, first: Vec3, number: int) -> None:
 
 
 @kernel
-def on_wall(touch: Touch, tube: Solid) -> bool:
-    """Whether a footprint that was found with the cylinder round a tube holds for the tube too."""
-    piece = tube.piece
-    if touch.depth > piece.thickness:
-        return False
+def points_in_bore(touch: Touch, tube: Solid) -> int:
+    inside = 0
     for index in range(touch.count):
         point = touch.origin + touch.frame.x * touch.points[index].y + touch.frame.y * touch.points[index].z
         local = to_local(tube.pose, point)
-        if local.x * local.x + local.y * local.y < piece.inner_radius * piece.inner_radius:
-            return False
+        inside += local.x * local.x + local.y * local.y < tube.piece.inner_radius**2
+    return inside
+
+
+@kernel
+def on_wall(touch: Touch, tube: Solid) -> bool:
+    """Whether a footprint that was found with the cylinder round a tube holds for the tube too."""
+    piece = tube.piece
+    if touch.depth > piece.thickness or points_in_bore(touch, tube) > 0:
+        return False
     if touch.count > 8:  # a whole end: a ring resists spin more than a disc
         ratio = piece.inner_radius / piece.radius
         touch.hollow = (1.0 + ratio + ratio * ratio) / (1.0 + ratio)

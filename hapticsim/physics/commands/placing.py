@@ -66,11 +66,13 @@ def reset(world: World) -> None:
         place(world, index, body.start_position, body.start_orientation)
         motion.twist, motion.awake, motion.still, motion.ring = body.start_twist, body.moves, 0, index
         motion.moved, motion.sink, motion.calm, motion.surplus = 0.0, 0.0, 0.0, 0.0
+        motion.spin_change = ZERO
         leaf.low, leaf.high, leaf.height = ONES * HUGE, ONES * -HUGE, -1
         world.branches[count + index].parent = count + index + 1
     for index in range(len(world.joints)):
         joint, state = world.joints[index], world.joint_states[index]
         state.position, state.rate, state.held, state.reaction = joint.start_position, joint.start_rate, ZERO, STILL
+        state.change = ZERO
     _follow_mimics(world, NONE)
     settle(world)
     for index in range(len(world.tools)):

@@ -7,9 +7,9 @@ angle that the outline turns there, so that a corner or an edge is not much soft
 import math
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import NOTHING, ZERO, Mat3, added, larger, outer, scaled
+from hapticsim.physics.base.algebra import NOTHING, Mat3, added, larger, outer, scaled
 from hapticsim.physics.base.memory import Rows
-from hapticsim.physics.base.vectors import Vec3, dot
+from hapticsim.physics.base.vectors import Vec3, dot, highest, lowest
 from hapticsim.physics.collision.polygons import CENTRE, add_triangle, area_moments, spread, thin_out
 from hapticsim.physics.layout.state import MAX_POINTS, Contact
 from hapticsim.physics.layout.work import Touch
@@ -29,10 +29,10 @@ def _heading(span: Vec3) -> float:
 
 @kernel
 def shape_patch(contact: Contact, touch: Touch, evenly: bool) -> None:
-    """Copy a footprint, centred on its own mean. `evenly` leaves out the vertex springs."""
+    """Copy a footprint, centred in its own bounds. `evenly` leaves out the vertex springs."""
     if touch.count > MAX_POINTS:
         thin_out(touch, MAX_POINTS)
-    points, count, summed = contact.points, 0, ZERO
+    points, count, low, high = contact.points, 0, touch.points[0], touch.points[0]
     for index in range(touch.count):
         point = touch.points[index]
         if count > 0:
@@ -40,14 +40,14 @@ def shape_patch(contact: Contact, touch: Touch, evenly: bool) -> None:
             if behind.y + behind.z < SAME_POINT or ahead.y + ahead.z < SAME_POINT:
                 continue
         points[count] = point
-        summed += point
+        low, high = lowest(low, point), highest(high, point)
         count += 1
-    mean = summed / count
-    contact.count, contact.centre, contact.frame = count, mean, touch.frame
-    contact.origin = touch.origin + touch.frame.x * mean.y + touch.frame.y * mean.z
-    contact.field = Vec3(dot(touch.field, mean), touch.field.y, touch.field.z)
+    middle = (low + high) * 0.5
+    contact.count, contact.centre, contact.frame = count, middle, touch.frame
+    contact.origin = touch.origin + touch.frame.x * middle.y + touch.frame.y * middle.z
+    contact.field = Vec3(dot(touch.field, middle), touch.field.y, touch.field.z)
     for index in range(count):
-        points[index] = Vec3(1.0, points[index].y - mean.y, points[index].z - mean.z)
+        points[index] = Vec3(1.0, points[index].y - middle.y, points[index].z - middle.z)
     _weigh(contact, evenly)
     contact.spin_radius *= touch.hollow
 

@@ -57,14 +57,22 @@ def place_link(world: World, index: int) -> None:
 
 @inlined
 def bias_acceleration(world: World, joint: Joint, state: JointState, inherited: Vec6) -> Vec6:
-    """The child's acceleration from velocities alone, given its parent's."""
+    """The child's acceleration from velocities alone, given its parent's. It also sets the child's `spin`.
+
+    The semi-implicit step's rates are half a tick old. They are carried on by half their last change, without which a
+    gyroscope's nutation grows until it falls.
+    """
     parent, child = world.motions[joint.parent], world.motions[joint.child]
-    outer, inner = parent.twist.angular, child.twist.angular
+    rate = state.rate + state.change * (0.0 if world.instant else 0.5)
+    outer = inner = world.nodes[joint.parent].spin if world.bodies[joint.parent].moves else ZERO
+    for number in range(joint.dofs):
+        inner += state.motions[number].angular * rate[number]
+    world.nodes[joint.child].spin = inner
     reach, arm = state.anchor - parent.pose.pos, child.pose.pos - state.anchor
     angular = inherited.angular + cross(outer, inner)
     linear = velocity_at(inherited, reach) + cross(outer, cross(outer, reach))
     if joint.kind == SLIDER:
-        linear += cross(outer, state.motions[0].linear) * (2.0 * state.rate.x)
+        linear += cross(outer, state.motions[0].linear) * (2.0 * rate.x)
     return Vec6(linear + cross(angular, arm) + cross(inner, cross(inner, arm)), angular)
 
 

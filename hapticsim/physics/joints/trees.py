@@ -1,7 +1,8 @@
 """The stage that looks after joints before and after the solve."""
 
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import STILL, Quat
+from hapticsim.physics.base.algebra import STILL, ZERO, Quat
+from hapticsim.physics.base.vectors import Vec6, cross
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.joints.energy import expect_energy, remove_surplus
 from hapticsim.physics.joints.kinematics import bias_acceleration, measure_loop, moved_position, place_link
@@ -28,7 +29,9 @@ def _prepare(world: World) -> None:
             node, above = world.nodes[joint.child], world.bodies[joint.parent]
             inherited = world.joint_work[above.joint].bias if above.moves and above.joint != NONE else STILL
             work.bias = bias_acceleration(world, joint, world.joint_states[index], inherited)
-            node.push -= momentum(world.bodies[joint.child], world.motions[joint.child], work.bias) * world.dt
+            motion = world.motions[joint.child]
+            turning = Vec6(ZERO, cross(motion.inertia @ node.spin, node.spin))
+            node.push += (turning - momentum(world.bodies[joint.child], motion, work.bias)) * world.dt
             work.given = node.push
         add_laws(world, index)
 
@@ -58,7 +61,7 @@ def _advance(world: World) -> None:
             world.target[joint.index] = Quat(world.target[joint.index].w + speed * world.dt, 0.0, 0.0, 0.0)
         if index < world.tree_joints:
             state.position = moved_position(joint, state.position, work.drift * world.dt)
-            state.rate += work.change
+            state.rate, state.change = state.rate + work.change, work.drift - state.rate
 
 
 @kernel

@@ -79,6 +79,7 @@ class Vertex(Struct):
     point: Vec3
     first_spoke: int
     spokes: int
+    first_pack: int  # of its spokes' directions
 
 
 class Spoke(Struct):

@@ -32,6 +32,7 @@ class Motion(Struct):
     orientation: Quat
     twist: Vec6
     inertia: Mat3  # world axes
+    spin_change: Vec3  # in the last tick, for the root of a floating tree
     calm: float  # m/s when it became slow
     ring: int  # the next body of its sleeping island
     surplus: float  # J that stepping has added to the tree whose root it is
@@ -110,6 +111,7 @@ class Contact(Struct):
 class JointState(Struct):
     position: Quat  # a hinge's or slider's is `w`
     rate: Vec3
+    change: Vec3  # of rate, in the last tick
     held: Vec3  # dry friction's force
     motions: Annotated[Rows[Vec6], 3]  # the child's twist for a unit rate of each axis
     anchor: Vec3

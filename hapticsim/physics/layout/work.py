@@ -19,6 +19,8 @@ class Tally(Struct):
     mass: float
     factor: float
     momentum: Vec3
+    expected: Vec3  # momentum
+    shift: Vec3
 
 
 class Node(Struct):
@@ -35,6 +37,7 @@ class Node(Struct):
     sink: float
     was_low: Vec3  # its leaf, before it was refitted
     was_high: Vec3
+    spin: Vec3  # in a tree: the angular velocity that centrifugal, Coriolis and gyroscopic forces are found from
     push: Vec6
     start: Vec6
     solved: Vec6

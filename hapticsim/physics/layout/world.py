@@ -49,7 +49,7 @@ STAGES = 10
 ATTACHED, CLUTCH, GRAB = 1, 2, 4
 SCRIPTED = 8  # no hand is on the grip, so the force need not fade in
 TOUCH, IMPACT, RELEASE = range(3)
-MAX_CLUSTERS = 24
+MAX_CLUSTERS = 64
 CONTACT_WORDS = 18  # of a contact in a frame, before its polygon
 
 
@@ -128,7 +128,7 @@ class World(Struct):
     bodies: Rows[Body]
     pieces: Rows[Piece]
     vertices: Rows[Vertex]
-    packs: Rows[float]  # the vertices again
+    packs: Rows[float]  # the vertices and the spokes' directions again
     spokes: Rows[Spoke]
     faces: Rows[Face]
     corners: Rows[int]
