@@ -22,7 +22,11 @@ _NOTICEABLE = 0.02  # N
 _SLOW_POSES = 4  # late ones in a row make a slow link; fewer are a stall
 _HALVING_ENERGY = 0.0005  # J beyond the damper's reach that halve the wrench
 _MOST_SOFTENING = 0.98
-_SLOW_RETURN, _QUICK_RETURN = 3.0, 0.2  # s in which the wrench returns: while the link is slow, and once it is not
+_SLOW_RETURN, _QUICK_RETURN = (
+    3.0,
+    0.2,
+)  # s in which the wrench returns, while it could shake the grip and once it cannot
+_STILL_TIME = 0.05  # s; a grip that moves less than an encoder step in this time is held too firmly to shake
 
 
 @kernel
@@ -59,7 +63,8 @@ def damp_excess(setup: Record, memory: Record, wrench: Floats, delay: float) -> 
 def _soften(setup: Record, memory: Record, unspent: float) -> None:
     slow = memory.late_poses >= _SLOW_POSES
     kept = (1 - memory.softening) / (1 + unspent / _HALVING_ENERGY if slow else 1.0)
-    kept += setup.period / (_SLOW_RETURN if slow else _QUICK_RETURN)
+    still = memory.mean_square_speed[0] + memory.mean_square_speed[1] < (setup.resolution / _STILL_TIME) ** 2
+    kept += setup.period / (_SLOW_RETURN if slow and not still else _QUICK_RETURN)
     memory.softening = min(max(1 - kept, 0.0), _MOST_SOFTENING)
 
 

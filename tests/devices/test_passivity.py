@@ -124,7 +124,7 @@ def test_a_wall_does_not_shake_the_hand_when_replies_come_every_16_ms(grasp, mas
 def test_the_whole_force_returns_once_the_link_is_quick_or_the_grip_is_still():
     session = on_a_slow_link(Hand(scripted=True))
     assert session.move((0, 0, -0.008), 0.1).run(0.12).rows["gain"].min() < 0.9
-    assert session.run(3.2).rows["gain"][-1] == 1
+    assert session.run(0.5).rows["gain"][-1] == 1
     assert session.move((0, 0, -0.005), 0.05).run(0.08).rows["gain"].min() < 0.9
     session.bench.inject("latency", 0)
     assert session.run(0.25).rows["gain"][-1] == 1
