@@ -1,8 +1,12 @@
 import contextlib
+import signal
 
 import pytest
 
 from serving import Server
+
+# A shell that starts the tests in the background ignores Ctrl-C, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

@@ -23,17 +23,17 @@ from hapticsim._jit import JIT_ENABLED, announce_compiling, cache_folder, use_ca
 from hapticsim.physics.layout import world as layout
 from hapticsim.physics.layout.world import INTERPRETED, WORLD_TYPE, Stage, World
 
-_SOURCES = {  # slowest to compile first
-    layout.SHAPES: "collision.shapes:collide_shapes",
-    layout.SOLVE: "solver.solve:solve",
-    layout.COLLIDE: "collision.narrow:find_contacts",
-    layout.TOOLS: "hand.tools:run_tools",
-    layout.JOINTS: "joints.trees:run_joints",
-    layout.REFERENCE: "reference.solve:solve_reference",
-    layout.COMMAND: "commands.dispatch:command",
-    layout.STEP: "step:step",
-    layout.OVERLAP: "collision.overlap:find_overlap",
-    layout.EXPLICIT: "explicit:run_explicit",
+_SOURCES = {  # with roughly how many seconds each takes to compile
+    layout.SHAPES: ("collision.shapes:collide_shapes", 10),
+    layout.SOLVE: ("solver.solve:solve", 8),
+    layout.COLLIDE: ("collision.narrow:find_contacts", 5),
+    layout.TOOLS: ("hand.tools:run_tools", 4),
+    layout.JOINTS: ("joints.trees:run_joints", 5),
+    layout.REFERENCE: ("reference.solve:solve_reference", 4),
+    layout.COMMAND: ("commands.dispatch:command", 4),
+    layout.STEP: ("step:step", 3),
+    layout.OVERLAP: ("collision.overlap:find_overlap", 2),
+    layout.EXPLICIT: ("explicit:run_explicit", 2),
 }
 _PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _MOST_WORKERS = 4
@@ -42,7 +42,7 @@ _lock = threading.Lock()
 
 
 def _function(stage: int) -> Stage:
-    module, name = _SOURCES[stage].split(":")
+    module, name = _SOURCES[stage][0].split(":")
     function: Stage = getattr(importlib.import_module(f"hapticsim.physics.{module}"), name)
     return function
 
@@ -64,9 +64,9 @@ def _load(stage: int) -> None:
 def _compile_together(stages: list[int]) -> None:
     """Workers only fill the cache. If one fails, this process compiles what is missing."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    count = min(cores, len(stages), _MOST_WORKERS)
-    turns = [*range(count), *reversed(range(count))]
-    shares = [[stage for at, stage in enumerate(stages) if turns[at % len(turns)] == turn] for turn in range(count)]
+    shares: list[list[int]] = [[] for _ in range(min(cores, len(stages), _MOST_WORKERS))]
+    for stage in sorted(stages, key=lambda stage: -_SOURCES[stage][1]):
+        min(shares, key=lambda share: sum(_SOURCES[each][1] for each in share)).append(stage)
     workers = []
     try:
         for share in shares[1:]:

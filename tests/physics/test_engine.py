@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ import pytest
 from hapticsim import SimulationError
 from hapticsim.physics.base.memory import Rows, Struct
 from hapticsim.physics.layout.world import World
-from hapticsim.simulation import ATTACHED, Engine, build_model
+from hapticsim.simulation import ATTACHED, ENGINE_VERSION, Engine, build_model
 from physics.scenes import (
     FLOOR,
     G,
@@ -330,3 +331,12 @@ def test_an_edited_scene_carries_on_where_the_old_one_was():
         new.step()
         assert new.velocity[1:4] == pytest.approx(old.velocity[2:5], abs=1e-9)
     assert (new.tick, new.pending_events) == (1050, 0)
+
+
+def test_the_engines_version_follows_what_a_snapshot_holds():
+    """A log's snapshots are used only by the engine version that wrote them."""
+    engine = started(scene_of(FLOOR))
+    out = np.empty(engine.model.snapshot_bytes, np.uint8)
+    columns = engine.model.read_snapshot(out[: engine.write_snapshot(out)])
+    listing = " ".join(f"{name}{array.shape[1:]}" for name, array in columns.items())
+    assert (ENGINE_VERSION, zlib.crc32(listing.encode())) == (2, 1076240408)
