@@ -191,3 +191,11 @@ def test_a_heavy_tool_does_not_ring_in_free_space():
     steady = move(sim, np.array([0.05, 0, 0]), 500)
     assert norm(steady[-1]) < 1e-4
     assert norm(move(sim, sim.tool().position, 300)[200:], axis=1).max() < 1e-3
+
+
+def test_a_tool_whose_wall_is_taken_away_glides_to_the_grip():
+    old, new = pressing(0.01), pressing(0.01, position=[0, 0, -1])
+    old.step(1200)
+    new.adopt(old, new.model.mapping_from(old.model))
+    assert np.abs(forces_of(new, 1000)).max() < 0.05  # the server spreads this one step out
+    assert new.pose[1, 2] == pytest.approx(0, abs=1e-5)

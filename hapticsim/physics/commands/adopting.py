@@ -85,6 +85,15 @@ def _adopt_contacts(world: World, old: World, mapping: Rows[float]) -> None:
 
 
 @kernel
+def _kept_as(world: World, mapping: Rows[float], old_body: int, flag: int) -> int:
+    for body in range(len(world.pose) if old_body != NONE else 0):
+        was, keep = _entry(mapping, body)
+        if was == old_body and keep & flag:
+            return body
+    return NONE
+
+
+@kernel
 def _adopt_tools(world: World, old: World, mapping: Rows[float]) -> None:
     for index in range(len(world.tools)):
         was, keep = _entry(mapping, len(world.pose) + len(world.joints) + index)
@@ -93,11 +102,11 @@ def _adopt_tools(world: World, old: World, mapping: Rows[float]) -> None:
             world.grip[index], world.buttons[index] = old.grip[index], old.buttons[index]
         if keep & KEEP_STATE:
             world.tool_states[index], world.hand_wrench[index] = old.tool_states[was], old.hand_wrench[was]
-            state, held = world.tool_states[index], old.tool_states[was].held
-            state.held = NONE
-            for body in range(len(world.pose) if held != NONE else 0):
-                other, kept = _entry(mapping, body)
-                state.held = body if other == held and kept & KEEP_STATE and world.bodies[body].moves else state.held
+            state, touched = world.tool_states[index], int(old.feel[was].body)
+            held = _kept_as(world, mapping, state.held, KEEP_STATE)
+            state.held = held if held != NONE and world.bodies[held].moves else NONE
+            # With its wall gone the tool would spring to the grip. Tied afresh, it glides there.
+            state.attached &= touched == NONE or _kept_as(world, mapping, touched, KEEP_CONTACTS) != NONE
 
 
 @kernel
