@@ -15,7 +15,15 @@ from hapticsim.physics.collision.polygons import (
     overlay,
     single_point,
 )
-from hapticsim.physics.collision.solids import centre_of, depth_along, find_outline, flattest_edge, rounding, support
+from hapticsim.physics.collision.solids import (
+    centre_of,
+    depth_along,
+    find_outline,
+    find_outlines,
+    flattest_edge,
+    rounding,
+    support,
+)
 from hapticsim.physics.layout.model import BOX, CYLINDER, HULL, TRIANGLE, TUBE
 from hapticsim.physics.layout.work import Outline, Solid
 from hapticsim.physics.layout.world import World
@@ -43,8 +51,7 @@ def _share_lines(world: World, pushed: Outline, pushing: Outline, radius: float)
 @kernel
 def footprint(world: World, x: Solid, y: Solid, normal: Vec3) -> float:
     """What the two outlines along `normal` share. Returns its greatest depth."""
-    find_outline(world, x, -normal, world.outlines[0])
-    find_outline(world, y, normal, world.outlines[1])
+    find_outlines(world, x, y, normal)
     return _share_outlines(world, x, y, normal)
 
 
@@ -80,8 +87,7 @@ def _still_holds(world: World, x: Solid, y: Solid, guess: Vec3) -> bool:
     If the footprint along a direction reaches the depth that the supports give, no direction near it is better.
     """
     touch, pushed, pushing = world.touch, world.outlines[0], world.outlines[1]
-    find_outline(world, x, -guess, pushed)
-    find_outline(world, y, guess, pushing)
+    find_outlines(world, x, y, guess)
     normal, across = _face_near(world, guess), unit(cross(flattest_edge(pushed, -guess), flattest_edge(pushing, guess)))
     across = across if dot(across, guess) > 0.0 else -across
     on_face = dot(normal, guess) >= dot(across, guess) - 1e-12 or pushed.count == 1 or pushing.count == 1
@@ -168,6 +174,7 @@ def touch_plane(world: World, x: Solid, plane: Pose) -> None:
     height = dot(lowest - plane.pos, normal)
     touch.frame, touch.origin, touch.depth = plane.rot, lowest - normal * height, rounding(x) - height
     if touch.depth >= -world.query.margin:
+        world.outlines[0].peak = lowest - normal * rounding(x)
         find_outline(world, x, -normal, world.outlines[0])
         lay(touch, world.outlines[0])
         touch.field += CENTRE * (touch.depth - deepest(touch.points, touch.count, touch.field))

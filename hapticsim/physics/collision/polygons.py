@@ -199,7 +199,7 @@ def spread(moments: Mat3) -> float:
     mean = scaled(moments, 1.0 / moments.x.x)
     xx, yy = mean.y.y - mean.x.y * mean.x.y, mean.z.z - mean.x.z * mean.x.z
     xy = mean.y.z - mean.x.y * mean.x.z
-    if not xx + yy > 1e-20:
+    if not xx + yy > 1e-12 * (mean.y.y + mean.z.z):
         return 0.0
     roundness = 2.0 * math.sqrt(larger(xx * yy - xy * xy, 0.0)) / (xx + yy)
     roundness = roundness if roundness < 1.0 else 1.0

@@ -12,7 +12,7 @@ from hapticsim.physics.base.packs import highest_point
 from hapticsim.physics.base.vectors import Vec3, cross, dot, with_signs
 from hapticsim.physics.collision.polygons import STEEPEST
 from hapticsim.physics.collision.primitives import box_outline, facing, largest_axis
-from hapticsim.physics.layout.model import BOX, CAPSULE, HULL, SPHERE, TRIANGLE
+from hapticsim.physics.layout.model import BOX, CAPSULE, HULL, NONE, SPHERE, TRIANGLE, Face, Spoke
 from hapticsim.physics.layout.work import Outline, Solid
 from hapticsim.physics.layout.world import World
 
@@ -83,13 +83,27 @@ def depth_along(world: World, pushed: Solid, pushing: Solid, normal: Vec3) -> fl
 
 
 @inlined
-def _hull_outline(world: World, solid: Solid, direction: Vec3, outline: Outline) -> None:
+def _flattest_spoke(world: World, solid: Solid, direction: Vec3) -> int:
+    if solid.piece.kind != HULL:
+        return NONE
+    vertex = world.vertices[solid.vertex]
+    return vertex.first_spoke + highest_point(world.packs, vertex.first_pack, vertex.spokes, direction @ solid.pose.rot)
+
+
+@inlined
+def _flatter_face(world: World, solid: Solid, spoke: int, direction: Vec3) -> int:
+    if spoke == NONE:
+        return NONE
+    left, right = world.spokes[spoke].left, world.spokes[spoke].right
+    return (
+        left if dot(world.faces[left].normal - world.faces[right].normal, direction @ solid.pose.rot) > 0.0 else right
+    )
+
+
+@inlined
+def _hull_outline(world: World, solid: Solid, direction: Vec3, outline: Outline, spoke: Spoke, face: Face) -> None:
     """Of the two faces at the flattest edge of the highest vertex, the flatter: it holds whatever is about to touch."""
     outline.points[0], local = outline.peak, direction @ solid.pose.rot
-    vertex = world.vertices[solid.vertex]
-    spoke = world.spokes[vertex.first_spoke + highest_point(world.packs, vertex.first_pack, vertex.spokes, local)]
-    left, right = world.faces[spoke.left], world.faces[spoke.right]
-    face = left if dot(left.normal, local) > dot(right.normal, local) else right
     if dot(face.normal, local) < STEEPEST:
         outline.count = 2 if dot(spoke.direction, local) > -0.9 else 1
         outline.points[1] = to_world(solid.pose, world.vertices[spoke.vertex].point)
@@ -135,10 +149,29 @@ def _round_outline(solid: Solid, direction: Vec3, outline: Outline) -> None:
 
 
 @kernel
+def find_outlines(world: World, pushed: Solid, pushing: Solid, normal: Vec3) -> None:
+    """Each step waits for memory, so the two shapes take them side by side."""
+    first, second = world.outlines[0], world.outlines[1]
+    own, other = _support(world, pushed, -normal), _support(world, pushing, normal)
+    first.peak, second.peak = own - normal * rounding(pushed), other + normal * rounding(pushing)
+    spoke, other_spoke = _flattest_spoke(world, pushed, -normal), _flattest_spoke(world, pushing, normal)
+    face, other_face = _flatter_face(world, pushed, spoke, -normal), _flatter_face(world, pushing, other_spoke, normal)
+    _trace(world, pushed, -normal, first, spoke, face)
+    _trace(world, pushing, normal, second, other_spoke, other_face)
+
+
+@kernel
 def find_outline(world: World, solid: Solid, direction: Vec3, outline: Outline) -> None:
-    kind, outline.peak = solid.piece.kind, _support(world, solid, direction) + direction * rounding(solid)
+    """`support` must just have been called for this direction, and `outline.peak` set."""
+    spoke = _flattest_spoke(world, solid, direction)
+    _trace(world, solid, direction, outline, spoke, _flatter_face(world, solid, spoke, direction))
+
+
+@kernel
+def _trace(world: World, solid: Solid, direction: Vec3, outline: Outline, spoke: int, face: int) -> None:
+    kind = solid.piece.kind
     if kind == HULL:
-        _hull_outline(world, solid, direction, outline)
+        _hull_outline(world, solid, direction, outline, world.spokes[spoke], world.faces[face])
     elif kind == BOX:
         box_outline(outline, solid.pose, solid.piece.half, facing(direction @ solid.pose.rot))
     elif kind == TRIANGLE:

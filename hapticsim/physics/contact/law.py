@@ -147,7 +147,7 @@ def _start_slip(slip: Slip, rest: Vec3, rate: Vec3, gain: float, coefficient: fl
 def _start_normal(world: World, term: Term, contact: Contact, mix: Mix) -> float:
     """Set what the springs want. Returns the stiffness of a hard contact between these bodies."""
     dt, mass = world.dt, 1.0 / (1.0 / world.bodies[term.a].heft + 1.0 / world.bodies[term.b].heft)
-    per_step = mass / (dt * dt)
+    per_step = mass * (1.0 / (dt * dt))
     heavy = smaller(HEAVY_STIFFNESS * world.heaviest, HIGHEST_RATIO * per_step)
     hard = larger(larger(LEAST_STIFFNESS, STIFFNESS_RATIO * per_step), heavy)
     field = contact.field + CENTRE * dot(contact.lead, normal_of(contact))

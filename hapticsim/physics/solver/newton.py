@@ -24,8 +24,8 @@ TOLERANCE = 1e-4  # m/s at 1 kHz; it is an acceleration, so it shrinks with the 
 AT_REST = 1e-7  # m/s: an island this near to balance needs no solve
 SMALL = 8  # contacts; in an island of more, where iterations are dear, two further errors are allowed:
 SHARE_OF_SPEED = 0.005  # of the two bodies, which is added to that tolerance
-SHARE_OF_LIMIT = 0.05  # by which friction may trail a changing normal force for a tick
-ITERATIONS, ITERATIONS_IF_LARGE, LARGE = 16, 6, 64  # the last counts contacts
+SHARE_OF_LIMIT = 0.1  # by which friction may trail a changing normal force for a tick
+ITERATIONS, ITERATIONS_IF_LARGE, LARGE = 16, 5, 24  # the last counts bodies
 FULL_STEPS = 1
 SEARCHES = 8
 FLAT_ENOUGH = 0.3  # of the slope at the start of a line search
@@ -194,7 +194,7 @@ def _accept_start(world: World, island: Island) -> None:
 @kernel
 def minimise(world: World, island: Island) -> None:
     """The terms and rows must have been evaluated at the nodes' `solved`. Their results are left in `linear`."""
-    for iteration in range(ITERATIONS if island.terms < LARGE else ITERATIONS_IF_LARGE):
+    for iteration in range(ITERATIONS if island.count < LARGE else ITERATIONS_IF_LARGE):
         gather_residuals(world, island)
         if iteration == 0 and not (island.jointed or world.instant) and _is_balanced(world, island):
             _accept_start(world, island)
