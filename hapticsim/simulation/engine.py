@@ -17,7 +17,7 @@ from hapticsim.simulation.model import Model
 from hapticsim.simulation.reports import FRAME, SNAPSHOT, leaves
 from hapticsim.simulation.tables import numbers
 
-ENGINE_VERSION = 2  # goes up with any change to the results or to what a snapshot holds
+ENGINE_VERSION = 3  # goes up with any change to the results or to what a snapshot holds
 
 
 class Engine:

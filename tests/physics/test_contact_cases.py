@@ -278,3 +278,17 @@ def test_a_collapse_is_not_slowed_by_the_cap_on_iterations():
         durations.append(np.interp(-0.07, -seen[:, 0], np.arange(1, 31) / 50))  # until it is half as high
     assert durations[1] < 0.55
     assert durations[0] == pytest.approx(durations[1], rel=0.02)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_no_tick_of_a_collapse_kicks_a_block(seed):
+    """Patches get new corners all the time here, and the solve has too few iterations to recover from a bad guess."""
+    sim = simulate(FLOOR, *(block for block in jenga() if block["name"] not in ("j1_0", "j1_1")))
+    sim.bodies[-1].velocity = np.random.default_rng(seed).normal(size=3) * 1e-4
+    motions, mass = sim._engine.world.motions.array[1:-1], sim.bodies[1].mass
+    seen = follow(sim, motions.copy, 1100)
+    linear, spin = seen["twist"][..., :3], seen["twist"][..., 4:7]
+    turning = sum(spin[..., at] * np.vecdot(seen["inertia"][axis][..., :3], spin) for at, axis in enumerate("xyz"))
+    total = (mass * (G * seen["pose"]["pos"][..., 2] + np.vecdot(linear, linear) / 2) + turning / 2).sum(axis=1)
+    assert total[-1] < 0.3 * total[0]
+    assert np.diff(total).max() < 1e-3 * total[0]

@@ -339,4 +339,4 @@ def test_the_engines_version_follows_what_a_snapshot_holds():
     out = np.empty(engine.model.snapshot_bytes, np.uint8)
     columns = engine.model.read_snapshot(out[: engine.write_snapshot(out)])
     listing = " ".join(f"{name}{array.shape[1:]}" for name, array in columns.items())
-    assert (ENGINE_VERSION, zlib.crc32(listing.encode())) == (2, 1076240408)
+    assert (ENGINE_VERSION, zlib.crc32(listing.encode())) == (3, 1076240408)

@@ -37,6 +37,7 @@ PUSH_OUT = 0.05  # m/s: the fastest that an overlap is undone
 EASING = 0.2  # the share of a small overlap that is undone in a tick
 LEVEL = 1e-7  # m
 SAME_FACE = 1e-4  # m: a centre of pressure that is further from touching belonged to another face
+SAME_CORNER = 1e-5  # m: a corner that is further from touching was not pressed, whatever had its number before
 SLIDING = 1e-3  # m/s: surfaces that meet faster than this start with dynamic friction
 STUCK = 1e100
 TILTS = Vec3(0.0, 1.0, 1.0)
@@ -63,7 +64,8 @@ def _press(term: Term, contact: Contact, rate: Vec3, as_before: bool) -> None:
     field, least, most = term.wanted - rate, HUGE, -HUGE
     for index in range(contact.count):
         value = dot(field, contact.points[index])
-        value = larger(value, contact.pressures[index]) if as_before else value
+        if as_before and dot(term.wanted, contact.points[index]) * term.lag > -SAME_CORNER:
+            value = larger(value, contact.pressures[index])
         term.pressures[index], least, most = value, smaller(least, value), larger(most, value)
     term.pressed, term.hessian = most > 0.0, scaled(pressed_moments(contact, term.pressures, least, most), term.gain)
     term.impulse = term.hessian @ field
