@@ -217,6 +217,7 @@ class World(Struct):
     query: Query
     touch: Touch
     spare: Annotated[Rows[Vec3], 2 * MAX_OUTLINE]
+    spare_block: Annotated[Rows[Vec6], 6]
     simplex: Annotated[Rows[Vec3], 8]
     outlines: Annotated[Rows[Outline], 2]
     solids: Annotated[Rows[Solid], 4]

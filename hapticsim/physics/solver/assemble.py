@@ -2,14 +2,22 @@
 
 from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import ONES, ZERO, Mat3, X, Y, Z, added, scaled, wrench_from
-from hapticsim.physics.base.memory import Rows
 from hapticsim.physics.base.vectors import Vec3, Vec6, cross
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.contact.law import TILTS, contact_wrench, slip_hessian
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.work import Island, Row, Term
 from hapticsim.physics.layout.world import World
-from hapticsim.physics.solver.blocks import Six, accumulate, add_outer, open_block, store
+from hapticsim.physics.solver.blocks import (
+    Six,
+    accumulate,
+    add_outer,
+    open_block,
+    shift_columns,
+    shift_rows,
+    store,
+    subtract,
+)
 from hapticsim.physics.solver.ordering import find_block
 from hapticsim.physics.solver.rows import row_curvature
 
@@ -84,13 +92,6 @@ def _in_world(term: Term, responses: Six) -> Six:
     )
 
 
-@inlined
-def _add_shifted(rows: Rows[Vec6], six: Six, arm: Vec3, sign: float) -> None:
-    a, b, c, d, e, f = six
-    d, e, f = d + (c * arm.y - b * arm.z), e + (a * arm.z - c * arm.x), f + (b * arm.x - a * arm.y)
-    accumulate(rows, (a * sign, b * sign, c * sign, d * sign, e * sign, f * sign))
-
-
 @kernel
 def _add_term(world: World, term: Term) -> None:
     normal, slip = term.hessian, slip_hessian(term.slip)
@@ -107,11 +108,11 @@ def _add_term(world: World, term: Term) -> None:
     ):
         first, second, first_arm, second_arm = second, first, second_arm, first_arm
     response = _in_world(term, _responses(term, normal, slip, _levers(term, second_arm)))
-    _add_shifted(world.nodes[second].diagonal, response, second_arm, 1.0)
+    accumulate(world.nodes[second].diagonal, shift_rows(response, second_arm))
     if term.block != NONE:
-        _add_shifted(open_block(world, term.block), response, first_arm, -1.0)
-        response = _in_world(term, _responses(term, normal, slip, _levers(term, first_arm)))
-        _add_shifted(world.nodes[first].diagonal, response, first_arm, 1.0)
+        response = shift_rows(response, first_arm)
+        subtract(open_block(world, term.block), response)
+        accumulate(world.nodes[first].diagonal, shift_columns(response, first_arm - second_arm))
 
 
 @kernel

@@ -27,6 +27,12 @@ def accumulate(rows: Rows[Vec6], six: Six) -> None:
 
 
 @inlined
+def subtract(rows: Rows[Vec6], six: Six) -> None:
+    a, b, c, d, e, f = six
+    store(rows, (rows[0] - a, rows[1] - b, rows[2] - c, rows[3] - d, rows[4] - e, rows[5] - f))
+
+
+@inlined
 def open_block(world: World, block: int) -> Rows[Vec6]:
     """Blocks that nothing has touched are skipped, so they are cleared only when first added to."""
     rows = world.blocks[block].rows
@@ -44,33 +50,28 @@ def mix(weights: Vec6, six: Six) -> Vec6:
 
 
 @inlined
-def _mix_row(numbers: Rows[float], at: int, six: Six) -> Vec6:
+def less_product(six: Six, left: Rows[Vec6], right: Rows[Vec6]) -> Six:
+    """six - leftᵀ right. The sums fill twelve of sixteen registers, so both factors are read from memory as needed."""
     a, b, c, d, e, f = six
-    first = a * numbers[at] + b * numbers[at + 1] + c * numbers[at + 2]
-    return first + (d * numbers[at + 4] + e * numbers[at + 5] + f * numbers[at + 6])
-
-
-@inlined
-def _mix_column(numbers: Rows[float], at: int, six: Six) -> Vec6:
-    a, b, c, d, e, f = six
-    first = a * numbers[at] + b * numbers[at + 8] + c * numbers[at + 16]
-    return first + (d * numbers[at + 24] + e * numbers[at + 32] + f * numbers[at + 40])
-
-
-@inlined
-def product(left: Rows[Vec6], right: Six) -> Six:
     numbers = lanes(left)
-    a, b, c = _mix_row(numbers, 0, right), _mix_row(numbers, 8, right), _mix_row(numbers, 16, right)
-    return a, b, c, _mix_row(numbers, 24, right), _mix_row(numbers, 32, right), _mix_row(numbers, 40, right)
+    for index in range(6):
+        row, at = right[index], 8 * index
+        a, b, c = a - row * numbers[at], b - row * numbers[at + 1], c - row * numbers[at + 2]
+        d, e, f = d - row * numbers[at + 4], e - row * numbers[at + 5], f - row * numbers[at + 6]
+    return a, b, c, d, e, f
 
 
 @inlined
-def subtract_product(rows: Rows[Vec6], left: Rows[Vec6], right: Six) -> None:
-    """rows -= leftᵀ right"""
-    numbers = lanes(left)
-    for row in range(3):
-        rows[row] -= _mix_column(numbers, row, right)
-        rows[row + 3] -= _mix_column(numbers, row + 4, right)
+def product(left: Rows[Vec6], right: Rows[Vec6]) -> Six:
+    """leftᵀ right"""
+    numbers, row = lanes(left), right[0]
+    a, b, c = row * numbers[0], row * numbers[1], row * numbers[2]
+    d, e, f = row * numbers[4], row * numbers[5], row * numbers[6]
+    for index in range(1, 6):
+        row, at = right[index], 8 * index
+        a, b, c = a + row * numbers[at], b + row * numbers[at + 1], c + row * numbers[at + 2]
+        d, e, f = d + row * numbers[at + 4], e + row * numbers[at + 5], f + row * numbers[at + 6]
+    return a, b, c, d, e, f
 
 
 @inlined
@@ -126,11 +127,16 @@ def shift_rows(six: Six, arm: Vec3) -> Six:
 
 
 @inlined
-def shift_both(six: Six, arm: Vec3) -> Six:
-    """Xᵀ block X"""
+def shift_columns(six: Six, arm: Vec3) -> Six:
+    """block X"""
     a, b, c, d, e, f = six
     a, b, c = wrench_from(a, arm), wrench_from(b, arm), wrench_from(c, arm)
-    return shift_rows((a, b, c, wrench_from(d, arm), wrench_from(e, arm), wrench_from(f, arm)), arm)
+    return a, b, c, wrench_from(d, arm), wrench_from(e, arm), wrench_from(f, arm)
+
+
+@inlined
+def shift_both(six: Six, arm: Vec3) -> Six:
+    return shift_rows(shift_columns(six, arm), arm)
 
 
 @kernel

@@ -16,6 +16,7 @@ from hapticsim.physics.solver.blocks import (
     add_outer,
     flipped,
     inverted,
+    less_product,
     load,
     mix,
     open_block,
@@ -23,7 +24,6 @@ from hapticsim.physics.solver.blocks import (
     shift_both,
     shift_rows,
     store,
-    subtract_product,
     times,
     with_outer,
 )
@@ -33,7 +33,7 @@ from hapticsim.physics.solver.ordering import find_block
 @kernel
 def _eliminate_free(world: World, body: int) -> None:
     node, first, count = world.nodes[body], world.columns[body].first, world.columns[body].count
-    neighbours, used, cursors = world.neighbours, world.used, world.integers
+    neighbours, used, cursors, solved = world.neighbours, world.used, world.integers, world.spare_block
     inverse = inverted(load(node.diagonal))
     step = mix(node.residual, inverse)
     store(node.diagonal, inverse)
@@ -45,18 +45,20 @@ def _eliminate_free(world: World, body: int) -> None:
         if not used[block]:
             continue
         rows, later = world.blocks[block].rows, neighbours[block]
-        other, coupling = world.nodes[later], load(rows)
-        other.residual -= mix(step, coupling)
-        solved = product(node.diagonal, coupling)
-        subtract_product(other.diagonal, rows, solved)
+        other = world.nodes[later]
+        store(solved, product(node.diagonal, rows))
+        other.residual -= mix(node.step, load(rows))
+        store(other.diagonal, less_product(load(other.diagonal), rows, solved))
         for earlier in range(first, block):
             if used[earlier]:
                 target = cursors[earlier - first]
                 while neighbours[target] != later:
                     target -= 1
                 cursors[earlier - first] = target
-                subtract_product(open_block(world, target), world.blocks[earlier].rows, solved)
-        store(rows, solved)
+                between = world.blocks[target].rows
+                six = load(between) if used[target] else (STILL, STILL, STILL, STILL, STILL, STILL)
+                used[target] = True
+                store(between, less_product(six, world.blocks[earlier].rows, solved))
 
 
 @kernel
@@ -157,8 +159,8 @@ def solve_system(world: World, island: Island) -> None:
         if world.bodies[body].joint != NONE:
             _substitute_link(world, body)
             continue
-        own, step = world.columns[body], world.nodes[body].step
+        own, node, felt = world.columns[body], world.nodes[body], STILL
         for block in range(own.first, own.first + own.count):
             if world.used[block]:
-                step -= times(world.blocks[block].rows, world.nodes[world.neighbours[block]].step)
-        world.nodes[body].step = step
+                felt += times(world.blocks[block].rows, world.nodes[world.neighbours[block]].step)
+        node.step -= mix(felt, load(node.diagonal))
