@@ -18,7 +18,7 @@ from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, inf
 from numba.extending import models, register_model
 from numpy.typing import NDArray
 
-from hapticsim.physics.base.vectors import VEC3, VEC6, Vec3, Vec6, native
+from hapticsim.physics.base.vectors import QUAD, VEC3, VEC6, Quad, Vec3, Vec6, native
 
 Bytes = NDArray[np.uint8]
 Item = TypeVar("Item")
@@ -63,13 +63,11 @@ class _Kind:
     def read(self, memory: Bytes, at: int) -> Any:
         numbers = memory[at : at + self.size].view(self.dtype.base)
         if self.vector:
-            return self.vector.of(numbers.reshape(-1, 4)[:, :3].flat)
+            return self.vector.from_lanes(numbers)
         return numbers[0] if self.type == types.float64 else numbers.item()
 
     def write(self, memory: Bytes, at: int, value: Any) -> None:
-        if self.vector:
-            value = [*value.values[:3], 0.0, *value.values[3:], 0.0][: self.size // 8]
-        memory[at : at + self.size].view(self.dtype.base)[:] = value
+        memory[at : at + self.size].view(self.dtype.base)[:] = value.lanes if self.vector else value
 
     def load(self, context: Any, builder: Any, pointer: Any) -> Any:
         stored = builder.load(_at(builder, pointer, 0, context.get_data_type(self.type)), align=min(self.align, 8))
@@ -161,6 +159,7 @@ _KINDS: dict[Any, _Kind] = {
     bool: _Kind(types.boolean, "?", 1),
     Vec3: _Kind(VEC3, ("f8", 4), 32, Vec3),
     Vec6: _Kind(VEC6, ("f8", 8), 64, Vec6),
+    Quad: _Kind(QUAD, ("f8", 4), 32, Quad),
 }
 
 

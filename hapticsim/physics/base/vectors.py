@@ -1,11 +1,11 @@
-"""Vectors of three and of six numbers. Compiled, each is one SIMD register; the Python here says what they mean.
+"""Vectors of three, four and six numbers. Compiled, each is one SIMD register; the Python here says what they mean.
 
 Sums are taken in the order written and never fused, so every processor gives the same bits.
 """
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -24,6 +24,15 @@ class _Vector:
         made = object.__new__(cls)
         made.values = tuple(map(np.float64, values))  # numpy's floats divide by zero as compiled code does
         return made
+
+    @classmethod
+    def from_lanes(cls, lanes: Sequence[Any]) -> Self:
+        return cls.of((*lanes[:3], *lanes[4:7]))
+
+    @property
+    def lanes(self) -> Sequence[Any]:
+        """As it is stored, with padding."""
+        return [*self.values[:3], 0.0, *self.values[3:], 0.0][: len(self.values) // 3 * 4]
 
     def __add__(self, other: Self) -> Self:
         return self.of(map(operator.add, self.values, other.values))
@@ -85,6 +94,24 @@ class Vec6(_Vector):
         return Vec3.of(self.values[3:])
 
 
+class Quad(_Vector):
+    """One quantity of four different things."""
+
+    def __init__(self, a: float, b: float, c: float, d: float) -> None:
+        self.values = tuple(map(np.float64, (a, b, c, d)))
+
+    @classmethod
+    def from_lanes(cls, lanes: Sequence[Any]) -> Self:
+        return cls.of(lanes)
+
+    @property
+    def lanes(self) -> Sequence[Any]:
+        return self.values
+
+
+Narrow = TypeVar("Narrow", Vec3, Quad)
+
+
 def dot(a: Vec3, b: Vec3) -> float:
     return a.x * b.x + a.y * b.y + a.z * b.z
 
@@ -97,20 +124,20 @@ def cross(a: Vec3, b: Vec3) -> Vec3:
     return Vec3(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
 
 
-def lowest(a: Vec3, b: Vec3) -> Vec3:
-    return Vec3.of(p if p < q else q for p, q in zip(a.values, b.values, strict=True))
+def lowest(a: Narrow, b: Narrow) -> Narrow:
+    return a.of(p if p < q else q for p, q in zip(a.values, b.values, strict=True))
 
 
-def highest(a: Vec3, b: Vec3) -> Vec3:
-    return Vec3.of(p if p > q else q for p, q in zip(a.values, b.values, strict=True))
+def highest(a: Narrow, b: Narrow) -> Narrow:
+    return a.of(p if p > q else q for p, q in zip(a.values, b.values, strict=True))
 
 
 def all_below(a: Vec3, b: Vec3) -> bool:
     return bool(a.x <= b.x and a.y <= b.y and a.z <= b.z)
 
 
-def with_signs(a: Vec3, signs: Vec3) -> Vec3:
-    return Vec3.of(np.copysign(a.values, signs.values))
+def with_signs(a: Narrow, signs: Narrow) -> Narrow:
+    return a.of(np.copysign(a.values, signs.values))
 
 
 def transposed(a: Vec3, b: Vec3, c: Vec3) -> tuple[Vec3, Vec3, Vec3]:
@@ -122,14 +149,14 @@ def replaced(v: Vec6, index: int, value: float) -> Vec6:
 
 
 class VectorType(types.Type):  # type: ignore[misc]
-    """Each three numbers take four lanes. The fourth is padding, which no result depends on."""
+    """Each three numbers of a Vec3 or Vec6 take four lanes. The fourth is padding, which no result depends on."""
 
     def __init__(self, name: str, lanes: int) -> None:
         self.lanes = lanes
         super().__init__(name)
 
 
-VEC3, VEC6 = VectorType("Vec3", 4), VectorType("Vec6", 8)
+VEC3, VEC6, QUAD = VectorType("Vec3", 4), VectorType("Vec6", 8), VectorType("Quad", 4)
 _DOUBLE, _INT = ir.DoubleType(), ir.IntType(32)
 _REAL = types.float64
 _LANE = {"x": 0, "y": 1, "z": 2}
@@ -140,11 +167,11 @@ register_model(VectorType)(
 )
 typeof_impl.register(Vec3)(lambda value, context: VEC3)
 typeof_impl.register(Vec6)(lambda value, context: VEC6)
+typeof_impl.register(Quad)(lambda value, context: QUAD)
 
 
 def _constant(context: Any, builder: Any, kind: VectorType, value: _Vector) -> Any:
-    padded = [*value.values[:3], 0.0, *value.values[3:], 0.0][: kind.lanes]
-    return ir.Constant(ir.VectorType(_DOUBLE, kind.lanes), [float(number) for number in padded])
+    return ir.Constant(ir.VectorType(_DOUBLE, kind.lanes), [float(number) for number in value.lanes])
 
 
 class _Attributes(AttributeTemplate):  # type: ignore[misc]
@@ -157,7 +184,7 @@ class _Attributes(AttributeTemplate):  # type: ignore[misc]
 def _attribute(context: Any, builder: Any, kind: VectorType, value: Any, name: str) -> Any:
     if name in _LANE:
         return builder.extract_element(value, _INT(_LANE[name]))
-    return _shuffle(builder, value, value, _HALF[name])
+    return shuffle(builder, value, value, _HALF[name])
 
 
 lower_constant(VectorType)(_constant)
@@ -186,7 +213,7 @@ def native(function: Any, result: Any, arguments: Sequence[Any], emit: Callable[
     lower_builtin(function, *arguments)(lambda context, builder, _, values: emit(builder, *values))
 
 
-def _shuffle(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
+def shuffle(builder: Any, a: Any, b: Any, lanes: Sequence[int]) -> Any:
     return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, len(lanes)), list(lanes)))
 
 
@@ -199,7 +226,7 @@ def _gather(builder: Any, *numbers: Any) -> Any:
 
 def _scale(builder: Any, vector: Any, number: Any) -> Any:
     single = _gather(builder, number)
-    return builder.fmul(vector, _shuffle(builder, single, single, [0] * vector.type.count))
+    return builder.fmul(vector, shuffle(builder, single, single, [0] * vector.type.count))
 
 
 def _intrinsic(builder: Any, name: str, *vectors: Any) -> Any:
@@ -215,9 +242,9 @@ def _dot(builder: Any, a: Any, b: Any) -> Any:
 
 
 def _rows(builder: Any, a: Any, b: Any, c: Any) -> list[Any]:
-    even, odd = _shuffle(builder, a, b, (0, 4, 2, 6)), _shuffle(builder, a, b, (1, 5, 3, 7))
+    even, odd = shuffle(builder, a, b, (0, 4, 2, 6)), shuffle(builder, a, b, (1, 5, 3, 7))
     picks = ((even, (0, 1, 4, 7)), (odd, (0, 1, 5, 7)), (even, (2, 3, 6, 7)))
-    return [_shuffle(builder, pair, c, lanes) for pair, lanes in picks]
+    return [shuffle(builder, pair, c, lanes) for pair, lanes in picks]
 
 
 def _dots(builder: Any, a: Any, b: Any, c: Any, v: Any) -> Any:
@@ -234,7 +261,7 @@ def _transposed(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 def _cross(builder: Any, a: Any, b: Any) -> Any:
     def turned(v: Any) -> Any:
-        return _shuffle(builder, v, v, (1, 2, 0, 3))
+        return shuffle(builder, v, v, (1, 2, 0, 3))
 
     return turned(builder.fsub(builder.fmul(a, turned(b)), builder.fmul(turned(a), b)))
 
@@ -249,7 +276,7 @@ def _lane(builder: Any, index: Any) -> Any:
     return builder.add(index, builder.zext(builder.icmp_signed(">", index, index.type(2)), index.type))
 
 
-for _kind in (VEC3, VEC6):
+for _kind in (VEC3, VEC6, QUAD):
     for _operators, _emit in (
         ((operator.add, operator.iadd), ir.IRBuilder.fadd),
         ((operator.sub, operator.isub), ir.IRBuilder.fsub),
@@ -263,16 +290,19 @@ for _kind in (VEC3, VEC6):
     native(operator.neg, _kind, (_kind,), ir.IRBuilder.fneg)
     native(abs, _kind, (_kind,), lambda b, v: _intrinsic(b, "fabs", v))
 
+for _kind in (VEC3, QUAD):
+    native(operator.getitem, _REAL, (_kind, types.int64), ir.IRBuilder.extract_element)
+    native(lowest, _kind, (_kind, _kind), lambda b, p, q: b.select(b.fcmp_ordered("<", p, q), p, q))
+    native(highest, _kind, (_kind, _kind), lambda b, p, q: b.select(b.fcmp_ordered(">", p, q), p, q))
+    native(with_signs, _kind, (_kind, _kind), lambda b, v, signs: _intrinsic(b, "copysign", v, signs))
+
+native(Quad, QUAD, (_REAL,) * 4, _gather)
 native(Vec3, VEC3, (_REAL, _REAL, _REAL), _gather)
-native(Vec6, VEC6, (VEC3, VEC3), lambda b, linear, angular: _shuffle(b, linear, angular, range(8)))
-native(operator.getitem, _REAL, (VEC3, types.int64), ir.IRBuilder.extract_element)
+native(Vec6, VEC6, (VEC3, VEC3), lambda b, linear, angular: shuffle(b, linear, angular, range(8)))
 native(operator.getitem, _REAL, (VEC6, types.int64), lambda b, v, index: b.extract_element(v, _lane(b, index)))
 native(replaced, VEC6, (VEC6, types.int64, _REAL), lambda b, v, index, x: b.insert_element(v, x, _lane(b, index)))
 native(dot, _REAL, (VEC3, VEC3), _dot)
 native(dots, VEC3, (VEC3,) * 4, _dots)
 native(cross, VEC3, (VEC3, VEC3), _cross)
-native(lowest, VEC3, (VEC3, VEC3), lambda b, p, q: b.select(b.fcmp_ordered("<", p, q), p, q))
-native(highest, VEC3, (VEC3, VEC3), lambda b, p, q: b.select(b.fcmp_ordered(">", p, q), p, q))
 native(all_below, types.boolean, (VEC3, VEC3), _all_below)
-native(with_signs, VEC3, (VEC3, VEC3), lambda b, v, signs: _intrinsic(b, "copysign", v, signs))
 native(transposed, types.UniTuple(VEC3, 3), (VEC3,) * 3, _transposed)

@@ -27,6 +27,7 @@ from hapticsim.physics.collision.primitives import (
     sphere_on_point,
 )
 from hapticsim.physics.collision.sweep import clear_touch, is_deep, led, look_further
+from hapticsim.physics.contact.corners import peak
 from hapticsim.physics.contact.events import end_touch
 from hapticsim.physics.contact.pool import drop_unseen, keep, mark_live, normal_of
 from hapticsim.physics.layout.model import BOX, NONE, PLANE, SPHERE
@@ -136,9 +137,8 @@ def _overlaps(world: World, pair: Pair) -> bool:
     index = pair.first
     while index != NONE:
         contact = world.contacts[index]
-        for point in range(contact.count):
-            if dot(contact.field, contact.points[point]) > GRAZE:
-                return True
+        if peak(contact, contact.field) > GRAZE:
+            return True
         index = contact.next
     return False
 

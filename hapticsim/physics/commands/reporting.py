@@ -8,7 +8,8 @@ from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import ZERO, larger
 from hapticsim.physics.base.memory import Rows
 from hapticsim.physics.base.vectors import Vec3, native
-from hapticsim.physics.collision.polygons import CENTRE, clip, deepest
+from hapticsim.physics.collision.polygons import CENTRE, clip
+from hapticsim.physics.contact.corners import corner, peak
 from hapticsim.physics.contact.pool import normal_of
 from hapticsim.physics.contact.results import torque_about
 from hapticsim.physics.layout.model import NONE
@@ -59,17 +60,17 @@ def _put(out: Rows[float], at: int, v: Vec3) -> int:
 
 @kernel
 def _write_contact(world: World, pair: Pair, contact: Contact, out: Rows[float], at: int) -> int:
-    touch, depth = world.touch, deepest(contact.points, contact.count, contact.field)
+    touch, depth = world.touch, peak(contact, contact.field)
     touch.count = contact.count
     for index in range(contact.count):
-        touch.points[index] = contact.points[index]
+        touch.points[index] = corner(contact, index)
     clip(touch, world.spare, contact.field + CENTRE * (TOUCHING + larger(-depth, 0.0)), 0.0)
     out[at], out[at + 1], out[at + 2] = pair.a, pair.b, touch.count
     out[at + 3], out[at + 4], out[at + 5] = contact.slipping, contact.load, larger(depth, 0.0)
     point, end = ZERO, at + CONTACT_WORDS
     for index in range(touch.count):
-        corner = contact.origin + contact.frame.x * touch.points[index].y + contact.frame.y * touch.points[index].z
-        point, end = point + corner / touch.count, _put(out, end, corner)
+        placed = contact.origin + contact.frame.x * touch.points[index].y + contact.frame.y * touch.points[index].z
+        point, end = point + placed / touch.count, _put(out, end, placed)
     _put(out, _put(out, at + 6, point), normal_of(contact))
     _put(out, _put(out, at + 12, contact.force), torque_about(contact, point))
     return end

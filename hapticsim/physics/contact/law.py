@@ -18,8 +18,10 @@ from hapticsim.physics.base.algebra import (
     smaller,
     velocity_at,
 )
-from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
-from hapticsim.physics.collision.polygons import CENTRE, deepest, flat
+from hapticsim.physics.base.quads import NOUGHTS, each, if_positive, least_lane, most_lane, sums
+from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot, highest, lowest
+from hapticsim.physics.collision.polygons import CENTRE, flat
+from hapticsim.physics.contact.corners import groups, peak, values_at, without_repeats
 from hapticsim.physics.contact.patch import pressed_moments
 from hapticsim.physics.contact.pool import normal_of
 from hapticsim.physics.layout.model import NONE, PENALTY, Mix
@@ -61,12 +63,15 @@ def contact_wrench(term: Term, normal: Vec3, slip: Vec3) -> tuple[Vec3, Vec3]:
 
 @inlined
 def _press(term: Term, contact: Contact, rate: Vec3, as_before: bool) -> None:
-    field, least, most = term.wanted - rate, HUGE, -HUGE
-    for index in range(contact.count):
-        value = dot(field, contact.points[index])
-        if as_before and dot(term.wanted, contact.points[index]) * term.lag > -SAME_CORNER:
-            value = larger(value, contact.pressures[index])
-        term.pressures[index], least, most = value, smaller(least, value), larger(most, value)
+    field, lows, highs = term.wanted - rate, each(HUGE), each(-HUGE)
+    for group in range(groups(contact)):
+        corners = contact.corners[group]
+        values = values_at(corners, field)
+        if as_before:
+            near = values_at(corners, term.wanted) * term.lag + each(SAME_CORNER)
+            values = if_positive(near, highest(values, corners.pressures), values)
+        term.pressures[group], lows, highs = values, lowest(lows, values), highest(highs, values)
+    least, most = least_lane(lows), most_lane(highs)
     term.pressed, term.hessian = most > 0.0, scaled(pressed_moments(contact, term.pressures, least, most), term.gain)
     term.impulse = term.hessian @ field
 
@@ -128,13 +133,16 @@ def _find_centre(term: Term, contact: Contact) -> None:
         return
     # With no load to go by, it is the middle of the points that are as good as level with the deepest.
     field = term.wanted - term.rate
-    highest, level = deepest(contact.points, contact.count, field), LEVEL / term.lag
-    summed, near = ZERO, 0
-    for index in range(contact.count):
-        weight = larger(dot(field, contact.points[index]) - highest + level + larger(highest, 0.0), 0.0)
-        summed, near = summed + contact.points[index] * weight, near + (weight > 0.0)
-    term.centre, term.radius = summed / summed.x, contact.spin_radius if near == contact.count else 0.0
-    if contact.fresh and near == contact.count and abs(highest) < level:
+    top, level = peak(contact, field), LEVEL / term.lag
+    summed, lows = ZERO, each(HUGE)
+    for group in range(groups(contact)):
+        corners = contact.corners[group]
+        weights = highest(values_at(corners, field) - each(top) + each(level + larger(top, 0.0)), NOUGHTS)
+        lows, weights = lowest(lows, weights), without_repeats(contact, group, weights)
+        summed += sums(weights, corners.x * weights, corners.y * weights)
+    flush = least_lane(lows) > 0.0
+    term.centre, term.radius = summed / summed.x, contact.spin_radius if flush else 0.0
+    if contact.fresh and flush and abs(top) < level:
         # Surfaces that start flush count as pressed, or a tower would need an iteration for each storey.
         term.hessian, term.pressed = scaled(contact.moments, term.gain), True
 
@@ -153,7 +161,7 @@ def _start_normal(world: World, term: Term, contact: Contact, mix: Mix) -> float
     heavy = smaller(HEAVY_STIFFNESS * world.heaviest, HIGHEST_RATIO * per_step)
     hard = larger(larger(LEAST_STIFFNESS, STIFFNESS_RATIO * per_step), heavy)
     field = contact.field + CENTRE * dot(contact.lead, normal_of(contact))
-    depth = deepest(contact.points, contact.count, field)
+    depth = peak(contact, field)
     stiffness, lag = mix.stiffness if contact.soft else hard, dt
     if depth > 0.0:  # the damper does not reach across a gap
         excess = depth - contact.elastic

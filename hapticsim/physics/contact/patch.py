@@ -7,112 +7,128 @@ angle that the outline turns there, so that a corner or an edge is not much soft
 import math
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import NOTHING, Mat3, added, larger, outer, scaled
+from hapticsim.physics.base.algebra import NOTHING, ZERO, Mat3, added, scaled
 from hapticsim.physics.base.memory import Rows
-from hapticsim.physics.base.vectors import Vec3, dot, highest, lowest
-from hapticsim.physics.collision.polygons import CENTRE, add_triangle, area_moments, spread, thin_out
+from hapticsim.physics.base.quads import NOUGHTS, each, following, if_positive, preceding, ratios, sums
+from hapticsim.physics.base.vectors import Quad, Vec3, dot, highest, lowest, with_signs
+from hapticsim.physics.collision.polygons import CENTRE, spread, thin_out
+from hapticsim.physics.contact.corners import groups, lay_corners, next_group, point_moments, triangle_moments
 from hapticsim.physics.layout.state import MAX_POINTS, Contact
 from hapticsim.physics.layout.work import Touch
 
 VERTEX_SHARE = 0.25
 SLIVER = 1e-3
 SAME_POINT = 1e-9  # m
+_WHOLE_TURN = Quad(1.0, 1.0, 1.0, 1.0)
+_POINT_WEIGHTS, _SEGMENT_WEIGHTS = Quad(1.0, 0.0, 0.0, 0.0), Quad(0.5, 0.5, 0.0, 0.0)
 
 
 @inlined
-def _heading(span: Vec3) -> float:
-    """In turns, from -1/2 to 1/2. It is within half a degree of atan2, and exact for right angles."""
-    ratio = (abs(span.z) - abs(span.y)) / (abs(span.z) + abs(span.y))
-    turns = 0.125 + ratio * (0.15625 - 0.03125 * ratio * ratio)
-    return math.copysign(turns if span.y >= 0.0 else 0.5 - turns, span.z)
+def _headings(x: Quad, y: Quad) -> Quad:
+    """In turns, from -1/2 to 1/2. They are within half a degree of atan2, and exact for right angles."""
+    ratio = ratios(abs(y) - abs(x), abs(y) + abs(x))
+    turns = each(0.125) + ratio * (each(0.15625) - ratio * ratio * 0.03125)
+    return with_signs(if_positive(-x, each(0.5) - turns, turns), y)
 
 
 @kernel
-def shape_patch(contact: Contact, touch: Touch, evenly: bool) -> None:
-    """Copy a footprint, centred in its own bounds. `evenly` leaves out the vertex springs."""
+def shape_patch(contact: Contact, touch: Touch, points: Rows[Vec3], evenly: bool) -> None:
+    """Copy a footprint, centred in its own bounds. `points` is scratch, and `evenly` leaves out the vertex springs."""
     if touch.count > MAX_POINTS:
         thin_out(touch, MAX_POINTS)
-    points, count, low, high = contact.points, 0, touch.points[0], touch.points[0]
-    for index in range(touch.count):
+    first = last = low = high = points[0] = touch.points[0]
+    count = 1
+    for index in range(1, touch.count):
         point = touch.points[index]
-        if count > 0:
-            behind, ahead = abs(point - points[count - 1]), abs(point - points[0])
-            if behind.y + behind.z < SAME_POINT or ahead.y + ahead.z < SAME_POINT:
-                continue
-        points[count] = point
+        behind, ahead = abs(point - last), abs(point - first)
+        if behind.y + behind.z < SAME_POINT or ahead.y + ahead.z < SAME_POINT:
+            continue
+        last = points[count] = point
         low, high = lowest(low, point), highest(high, point)
         count += 1
     middle = (low + high) * 0.5
     contact.count, contact.centre, contact.frame = count, middle, touch.frame
     contact.origin = touch.origin + touch.frame.x * middle.y + touch.frame.y * middle.z
     contact.field = Vec3(dot(touch.field, middle), touch.field.y, touch.field.z)
-    for index in range(count):
-        points[index] = Vec3(1.0, points[index].y - middle.y, points[index].z - middle.z)
-    _weigh(contact, evenly)
+    lay_corners(contact, points, middle)
+    area = _whole_area(contact) if count > 2 else NOTHING
+    if area.x.x > 1e-9 * (dot(first - middle, first - middle) + area.x.x):
+        _weigh_polygon(contact, area, first - last, 0.0 if evenly else VERTEX_SHARE)
+    else:
+        _weigh_line(contact, points)
     contact.spin_radius *= touch.hollow
 
 
-@kernel
-def _weigh(contact: Contact, evenly: bool) -> None:
-    points, count = contact.points, contact.count
-    area = area_moments(points, count)
-    if count > 2 and not area.x.x > 1e-9 * (dot(points[0] - CENTRE, points[0] - CENTRE) + area.x.x):
-        _collapse(contact)
-        count = 2
-    if count < 3:
-        contact.density, contact.moments = 0.0, NOTHING
-        for index in range(count):
-            contact.weights[index] = 1.0 / count
-            contact.moments = added(contact.moments, outer(points[index] / count, points[index]))
-        span = points[count - 1] - points[0]
-        contact.spin_radius = 0.25 * math.sqrt(dot(span, span))
-        return
-    share = 0.0 if evenly else VERTEX_SHARE
+@inlined
+def _whole_area(contact: Contact) -> Mat3:
+    area = NOTHING
+    for group in range(groups(contact)):
+        own, after = contact.corners[group], contact.corners[next_group(contact, group)]
+        area = added(area, triangle_moments(CENTRE, own.x, own.y, following(own.x, after.x), following(own.y, after.y)))
+    return area
+
+
+@inlined
+def _weigh_polygon(contact: Contact, area: Mat3, last_edge: Vec3, share: float) -> None:
     contact.density, contact.spin_radius = (1.0 - share) / area.x.x, spread(area)
-    moments = scaled(area, contact.density)
-    before = _heading(points[0] - points[count - 1])
-    for index in range(count):
-        after = _heading(points[index + 1 if index + 1 < count else 0] - points[index])
-        turn = after - before
-        turn += 1.0 if turn < -0.25 else -1.0 if turn > 0.75 else 0.0
-        contact.weights[index] = share * larger(turn, 0.0)
-        moments = added(moments, outer(points[index] * contact.weights[index], points[index]))
-        before = after
+    moments, before = scaled(area, contact.density), _headings(each(last_edge.y), each(last_edge.z))
+    for group in range(groups(contact)):
+        own, after = contact.corners[group], contact.corners[next_group(contact, group)]
+        x, y = following(own.x, after.x) - own.x, following(own.y, after.y) - own.y
+        headings = _headings(x, y)
+        turn = headings - preceding(before, headings)
+        turn += if_positive(each(-0.25) - turn, _WHOLE_TURN, if_positive(turn - each(0.75), -_WHOLE_TURN, NOUGHTS))
+        own.weights = if_positive(abs(x) + abs(y), highest(turn, NOUGHTS) * share, NOUGHTS)
+        moments, before = added(moments, point_moments(own, own.weights)), headings
     contact.moments = moments
 
 
 @kernel
-def _collapse(contact: Contact) -> None:
-    """A polygon with no area is the segment between its ends."""
-    end = CENTRE
-    other = end
-    for _ in range(2):
-        other, longest = end, -1.0
-        for index in range(contact.count):
-            span = contact.points[index] - other
-            if dot(span, span) > longest:
-                end, longest = contact.points[index], dot(span, span)
-    contact.count, contact.points[0], contact.points[1] = 2, end, other
+def _weigh_line(contact: Contact, points: Rows[Vec3]) -> None:
+    """A point, a segment, or a polygon with no area, which is the segment between its ends."""
+    if contact.count > 2:
+        end = other = contact.centre
+        for _ in range(2):
+            other, longest = end, -1.0
+            for index in range(contact.count):
+                span = points[index] - other
+                if dot(span, span) > longest:
+                    end, longest = points[index], dot(span, span)
+        contact.count, points[0], points[1] = 2, end, other
+        lay_corners(contact, points, contact.centre)
+    own, span = contact.corners[0], points[contact.count - 1] - points[0]
+    own.weights = _POINT_WEIGHTS if contact.count == 1 else _SEGMENT_WEIGHTS
+    contact.density, contact.moments = 0.0, point_moments(own, own.weights)
+    contact.spin_radius = 0.25 * math.sqrt(dot(span, span))
 
 
-@kernel
-def _pressed_area(contact: Contact, pressures: Rows[float]) -> Mat3:
-    """The moments of the part of the polygon where the pressure is positive."""
-    points, area = contact.points, NOTHING
-    last, before = points[contact.count - 1], pressures[contact.count - 1]
-    apex, previous, corners = last, last, 0
-    for index in range(contact.count):
-        point, value = points[index], pressures[index]
-        if (before > 0.0) != (value > 0.0):
-            crossing = last + (point - last) * (before / (before - value))
-            if corners > 1:
-                area = add_triangle(area, apex, previous, crossing)
-            apex, previous, corners = crossing if corners == 0 else apex, crossing, corners + 1
-        if value > 0.0:
-            if corners > 1:
-                area = add_triangle(area, apex, previous, point)
-            apex, previous, corners = point if corners == 0 else apex, point, corners + 1
-        last, before = point, value
+@inlined
+def _crossings(contact: Contact, pressures: Rows[Quad], group: int) -> tuple[Quad, Quad, Quad]:
+    """For each edge: 1 if the pressure changes sign along it, else 0; and where it does, or else the edge's start."""
+    later = next_group(contact, group)
+    own, after, start = contact.corners[group], contact.corners[later], pressures[group]
+    end = following(start, pressures[later])
+    crosses = abs(if_positive(start, each(1.0), NOUGHTS) - if_positive(end, each(1.0), NOUGHTS))
+    share = if_positive(crosses, ratios(start, start - end), NOUGHTS)
+    x, y = following(own.x, after.x) - own.x, following(own.y, after.y) - own.y
+    return crosses, own.x + x * share, own.y + y * share
+
+
+@inlined
+def _pressed_area(contact: Contact, pressures: Rows[Quad]) -> Mat3:
+    """The moments of the part where the pressure is positive: a fan over the edges' pressed parts, from the cut."""
+    apex, area = ZERO, NOTHING
+    for group in range(groups(contact)):
+        crosses, x, y = _crossings(contact, pressures, group)
+        apex += sums(crosses, x * crosses, y * crosses)
+    apex = apex / apex.x
+    for group in range(groups(contact)):
+        later, (_, x, y) = next_group(contact, group), _crossings(contact, pressures, group)
+        own, after, start = contact.corners[group], contact.corners[later], pressures[group]
+        end = following(start, pressures[later])
+        ax, ay = if_positive(start, own.x, x), if_positive(start, own.y, y)
+        bx, by = if_positive(end, following(own.x, after.x), x), if_positive(end, following(own.y, after.y), y)
+        area = added(area, triangle_moments(apex, ax, ay, bx, by))
     return area
 
 
@@ -122,28 +138,31 @@ def _is_sliver(contact: Contact, least: float, most: float) -> bool:
     return contact.count < 3 or (most < -SLIVER * least and not contact.soft)
 
 
+@kernel
+def _partly_pressed(contact: Contact, pressures: Rows[Quad], sliver: bool) -> Mat3:
+    springs = NOTHING
+    for group in range(groups(contact)):
+        own = contact.corners[group]
+        springs = added(springs, point_moments(own, if_positive(pressures[group], own.weights, NOUGHTS)))
+    return springs if sliver else added(springs, scaled(_pressed_area(contact, pressures), contact.density))
+
+
 @inlined
-def pressed_moments(contact: Contact, pressures: Rows[float], least: float, most: float) -> Mat3:
-    """The moments H of the springs that are pressed, given the pressure at each point and its range.
+def pressed_moments(contact: Contact, pressures: Rows[Quad], least: float, most: float) -> Mat3:
+    """The moments H of the springs that are pressed, given the pressure at each corner and its range.
 
     The force and its two moments are the stiffness times H @ depth field, and H is also their derivative.
     """
     if least > 0.0:
         return contact.moments
-    springs = NOTHING
-    for index in range(contact.count if most > 0.0 else 0):
-        point = contact.points[index]
-        springs = added(springs, outer(point * (contact.weights[index] if pressures[index] > 0.0 else 0.0), point))
-    if most <= 0.0 or _is_sliver(contact, least, most):
-        return springs
-    return added(springs, scaled(_pressed_area(contact, pressures), contact.density))
+    return _partly_pressed(contact, pressures, _is_sliver(contact, least, most)) if most > 0.0 else NOTHING
 
 
 @kernel
-def pressed_radius(contact: Contact, least: float, most: float, springs: Mat3) -> float:
-    """The lever of spin friction under `contact.pressures`, whose `pressed_moments` are `springs` to a factor."""
+def pressed_radius(contact: Contact, pressures: Rows[Quad], least: float, most: float, springs: Mat3) -> float:
+    """The lever of spin friction under `pressures`, whose `pressed_moments` are `springs` to a factor."""
     if least > 0.0:
         return contact.spin_radius
     if _is_sliver(contact, least, most):
         return spread(springs) / math.sqrt(3.0)  # a line whose load is all at its ends
-    return spread(_pressed_area(contact, contact.pressures))
+    return spread(_pressed_area(contact, pressures))

@@ -2,8 +2,9 @@
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import HUGE, ZERO, larger, smaller
-from hapticsim.physics.base.vectors import Vec3, cross, dot
-from hapticsim.physics.collision.polygons import deepest
+from hapticsim.physics.base.quads import each, least_lane, most_lane
+from hapticsim.physics.base.vectors import Vec3, cross, dot, highest, lowest
+from hapticsim.physics.contact.corners import groups, peak
 from hapticsim.physics.contact.events import emit, end_impact, end_touch
 from hapticsim.physics.contact.law import contact_rates, contact_wrench, within
 from hapticsim.physics.contact.patch import pressed_radius
@@ -49,12 +50,12 @@ def add_impact(world: World, term: Term) -> None:
 @kernel
 def _remember_pressure(term: Term, contact: Contact) -> None:
     centre = term.impulse / term.impulse.x if term.impulse.x > 1e-200 else term.centre
-    least, most = HUGE, -HUGE
-    for index in range(contact.count):
-        value = contact.pressures[index] = term.pressures[index]
-        least, most = smaller(least, value), larger(most, value)
+    lows, highs = each(HUGE), each(-HUGE)
+    for group in range(groups(contact)):
+        values = contact.corners[group].pressures = term.pressures[group]
+        lows, highs = lowest(lows, values), highest(highs, values)
     contact.pressure, contact.pressed_count = term.frame.x * centre.y + term.frame.y * centre.z, contact.count
-    contact.pressure_radius = pressed_radius(contact, least, most, term.hessian)
+    contact.pressure_radius = pressed_radius(contact, term.pressures, least_lane(lows), most_lane(highs), term.hessian)
 
 
 @kernel
@@ -72,7 +73,7 @@ def _remember(world: World, term: Term, contact: Contact) -> None:
     contact.held_turn = term.frame @ Vec3(rolled.z, -rolled.y, held.z)
     contact.load, contact.slipping = term.linear.x / dt, dot(raw, raw) > slip.limit * slip.limit
     _remember_pressure(term, contact)
-    depth = larger(deepest(contact.points, contact.count, term.wanted * term.lag - term.rate * dt), 0.0)
+    depth = larger(peak(contact, term.wanted * term.lag - term.rate * dt), 0.0)
     if contact.soft:
         contact.elastic = depth
         return

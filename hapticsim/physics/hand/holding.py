@@ -19,7 +19,7 @@ from hapticsim.physics.base.algebra import (
 )
 from hapticsim.physics.base.vectors import Vec3, dot
 from hapticsim.physics.bodies import frame_position
-from hapticsim.physics.collision.polygons import deepest
+from hapticsim.physics.contact.corners import peak
 from hapticsim.physics.hand.coupling import side_of_tool
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.world import GRAB, Pd, World, vector
@@ -36,7 +36,7 @@ def _grab_nearest(world: World, index: int) -> None:
     for number in range(world.live_count):
         contact = world.contacts[world.live[number]]
         side, pair = side_of_tool(world, contact, index), world.pairs[contact.pair]
-        other, depth = pair.b if side > 0.0 else pair.a, deepest(contact.points, contact.count, contact.field)
+        other, depth = pair.b if side > 0.0 else pair.a, peak(contact, contact.field)
         if side != 0.0 and world.bodies[other].moves and world.bodies[other].tool == NONE and depth > nearest:
             nearest, held = depth, other
     if held != NONE:

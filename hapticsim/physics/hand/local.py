@@ -8,7 +8,7 @@ from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import STILL, ZERO, Mat3, inverse, larger
 from hapticsim.physics.base.vectors import Vec3, Vec6, dot
 from hapticsim.physics.bodies import frame_position
-from hapticsim.physics.collision.polygons import deepest
+from hapticsim.physics.contact.corners import peak
 from hapticsim.physics.contact.pool import normal_of
 from hapticsim.physics.hand.coupling import side_of_tool
 from hapticsim.physics.hand.grip import faded
@@ -53,7 +53,7 @@ def capture(own: World, world: World, index: int) -> None:
             side = side_of_tool(world, contact, index)
             if side == 0.0:
                 break
-            gap = 0.0 if contact.load > 0.0 else larger(-deepest(contact.points, contact.count, contact.field), 0.0)
+            gap = 0.0 if contact.load > 0.0 else larger(-peak(contact, contact.field), 0.0)
             _add_plane(local, normal_of(contact) * side, gap / tool.scale)
             at = contact.next
 

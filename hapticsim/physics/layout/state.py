@@ -4,7 +4,7 @@ from typing import Annotated
 
 from hapticsim.physics.base.algebra import Mat3, Pose, Quat
 from hapticsim.physics.base.memory import Rows, Struct
-from hapticsim.physics.base.vectors import Vec3, Vec6
+from hapticsim.physics.base.vectors import Quad, Vec3, Vec6
 from hapticsim.physics.layout.model import Mix
 
 MAX_POINTS = 12
@@ -70,6 +70,15 @@ class Pair(Struct):
     normal: Vec3
 
 
+class Corners(Struct):
+    """Four of a patch's corners."""
+
+    x: Quad
+    y: Quad
+    weights: Quad  # the vertex springs' shares
+    pressures: Quad  # under the last load, to a common factor
+
+
 class Contact(Struct):
     """A patch: a convex polygon, a segment or a point, with a depth that is linear over it."""
 
@@ -79,7 +88,7 @@ class Contact(Struct):
     piece_b: int
     visit: int
     count: int
-    pressed_count: int  # of `pressures`
+    pressed_count: int  # the corners that it had under the last load
     feature: int  # for boxes, the faces that were clipped; else NONE
     flipped: bool  # the normal pushes the pair's second body, not its first
     soft: bool
@@ -103,9 +112,7 @@ class Contact(Struct):
     elastic: float  # m: the depth that pushes; any more is eased out
     density: float  # 1/m²: the area integral's share of the stiffness
     spin_radius: float  # m, with the whole patch loaded
-    points: Annotated[Rows[Vec3], MAX_POINTS]  # (1, x, y), anticlockwise
-    pressures: Annotated[Rows[float], MAX_POINTS]  # at the points under the last load, to a common factor
-    weights: Annotated[Rows[float], MAX_POINTS]  # the vertex springs' shares
+    corners: Annotated[Rows[Corners], MAX_POINTS // 4]  # anticlockwise
 
 
 class JointState(Struct):

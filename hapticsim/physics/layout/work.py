@@ -4,7 +4,7 @@ from typing import Annotated
 
 from hapticsim.physics.base.algebra import Mat3, Pose
 from hapticsim.physics.base.memory import Rows, Struct
-from hapticsim.physics.base.vectors import Vec3, Vec6
+from hapticsim.physics.base.vectors import Quad, Vec3, Vec6
 from hapticsim.physics.layout.model import Piece
 from hapticsim.physics.layout.state import MAX_POINTS
 
@@ -107,7 +107,7 @@ class Term(Struct):
     linear: Vec3
     hessian: Mat3
     slip: Slip
-    pressures: Annotated[Rows[float], MAX_POINTS]
+    pressures: Annotated[Rows[Quad], MAX_POINTS // 4]
     roll: Slip
 
 

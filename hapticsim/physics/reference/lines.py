@@ -6,7 +6,9 @@ within one ball whose radius is the coefficient times the patch's normal impulse
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import HUGE, IDENTITY, STILL, ZERO, Mat3, clamp, column, larger, power, wrench_from
-from hapticsim.physics.base.vectors import Vec3, Vec6, dot
+from hapticsim.physics.base.quads import each
+from hapticsim.physics.base.vectors import Quad, Vec3, Vec6, dot
+from hapticsim.physics.contact.corners import corner, corner_numbers, groups
 from hapticsim.physics.contact.law import TILTS, contact_rates, contact_wrench
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.work import Island, Line, Slip, Term
@@ -85,7 +87,7 @@ def _add_patch(world: World, term: Term, count: int) -> int:
     contact = world.contacts[term.contact]
     term.block, load = count, term.slip.limit / term.slip.coefficient if term.slip.limit > 0.0 else 0.0
     for index in range(contact.count):
-        line, point = world.lines[count], contact.points[index]
+        line, point = world.lines[count], corner(contact, index)
         softness = contact.count / (term.gain + 1e-100) if contact.soft else 0.0
         _aim_in_patch(world, line, term, point, ZERO, softness)
         line.direction, line.target, line.low, line.high, line.impulse = point, dot(term.wanted, point), 0.0, HUGE, 0.0
@@ -147,8 +149,10 @@ def report_lines(world: World, island: Island) -> None:
         corners = contact.count
         term.linear = term.impulse = summed(world, term.block, corners)
         term.rate, term.slip.rate = contact_rates(term, world.nodes[term.a].solved, world.nodes[term.b].solved)
-        for corner in range(corners):
-            term.pressures[corner] = world.lines[term.block + corner].impulse - 1e-9 * term.linear.x
+        for group in range(groups(contact)):
+            (a, b, c, d), lines, at = corner_numbers(contact, group), world.lines, term.block
+            impulses = Quad(lines[at + a].impulse, lines[at + b].impulse, lines[at + c].impulse, lines[at + d].impulse)
+            term.pressures[group] = impulses - each(1e-9 * term.linear.x)
         term.hessian = contact.moments
         for rolling in range(1 + term.rolls):
             slip = slip_of(term, rolling == 1)

@@ -6,7 +6,8 @@ from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import STILL, ZERO, clamp, frame_along, larger, norm, power, unit
 from hapticsim.physics.base.vectors import dot
 from hapticsim.physics.bodies import momentum
-from hapticsim.physics.collision.polygons import CENTRE, deepest
+from hapticsim.physics.collision.polygons import CENTRE
+from hapticsim.physics.contact.corners import peak
 from hapticsim.physics.contact.law import contact_rates, press
 from hapticsim.physics.contact.results import add_force, add_impact, impact_threshold, is_loaded
 from hapticsim.physics.layout.model import NONE
@@ -51,7 +52,7 @@ def _follow(world: World, term: Term) -> None:
 def _restart_term(world: World, term: Term) -> None:
     contact, dt = world.contacts[term.contact], world.dt
     left = term.wanted * term.lag - term.rate * dt  # the depth at the end of the tick
-    wanted = (left - CENTRE * larger(deepest(contact.points, contact.count, left), 0.0)) / dt
+    wanted = (left - CENTRE * larger(peak(contact, left), 0.0)) / dt
     if bounces(world, term):
         # The speed at the surface itself. Velocities are those of half a step earlier.
         falling = -dot(world.gravity, term.frame.z) * (
