@@ -15,7 +15,7 @@ MOST_CORNERS = 40
 @kernel
 def copy_touch(to: Touch, touch: Touch) -> None:
     to.frame, to.origin, to.field, to.lead = touch.frame, touch.origin, touch.field, touch.lead
-    to.depth, to.count, to.hollow, to.feature = touch.depth, touch.count, touch.hollow, touch.feature
+    to.depth, to.count, to.hollow = touch.depth, touch.count, touch.hollow
     to.flipped, to.on_face, to.passes, to.exact = touch.flipped, touch.on_face, touch.passes, touch.exact
     for index in range(touch.count):
         to.points[index] = touch.points[index]

@@ -17,12 +17,11 @@ from hapticsim.physics.base.algebra import (
 from hapticsim.physics.base.vectors import dot
 from hapticsim.physics.bodies import wake
 from hapticsim.physics.collision.broad import find_new_pairs, refit, remove_pair, still_near
+from hapticsim.physics.collision.carrying import carry_patch, mark_patch
 from hapticsim.physics.collision.hierarchy import extent, next_leaf
 from hapticsim.physics.collision.primitives import (
     box_on_box,
     box_on_plane,
-    follow_boxes,
-    remember_boxes,
     sphere_on_box,
     sphere_on_point,
 )
@@ -67,10 +66,7 @@ def _recall(world: World, pair: Pair) -> bool:
     while index != NONE:
         old = world.contacts[index]
         if old.piece_a == query.piece_a and old.piece_b == query.piece_b:
-            half_a, half_b = world.pieces[old.piece_a].half, world.pieces[old.piece_b].half
-            if old.feature != NONE and follow_boxes(
-                old, world.placed[old.piece_a], half_a, world.placed[old.piece_b], half_b
-            ):
+            if old.marked and carry_patch(world, old):
                 mark_live(world, index)
                 return True
             query.known, query.loaded, query.axis = True, query.loaded or old.load > 0.0, normal_of(old)
@@ -103,11 +99,12 @@ def _collide_pieces(world: World, pair: Pair, piece_a: int, piece_b: int) -> Non
         attempt = look_further(query, touch, attempt, thickness, query.loaded)
     if touch.count == 0 or touch.passes or touch.depth < -query.needed:
         return
-    if a.kind != SPHERE and b.kind != SPHERE and is_deep(touch.depth, thickness):
+    polyhedra = a.kind != SPHERE and b.kind != SPHERE
+    if polyhedra and is_deep(touch.depth, thickness):
         run(world, OVERLAP, 0, 0)
     index = keep(world, touch, False)
-    if index != NONE and touch.feature != NONE and dot(query.lead, query.lead) == 0.0:
-        remember_boxes(world.contacts[index], world.placed[piece_a], world.placed[piece_b], touch.feature)
+    if index != NONE and polyhedra:
+        mark_patch(world, world.contacts[index])
 
 
 @kernel

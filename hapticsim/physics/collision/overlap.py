@@ -154,7 +154,7 @@ def touch_exactly(world: World, x: Solid, y: Solid) -> None:
     thin_out(touch, MAX_POINTS)
     moments = area_moments(touch.points, touch.count)
     field = inverse(moments) @ (CENTRE * volume)
-    touch.feature, touch.exact = NONE, moments.x.x > 0.0 and 0.0 < field.x < HUGE
+    touch.exact = moments.x.x > 0.0 and 0.0 < field.x < HUGE
     touch.field = field if touch.exact else touch.field
 
 

@@ -30,13 +30,11 @@ from hapticsim.physics.collision.polygons import (
     overlay,
     single_point,
 )
-from hapticsim.physics.layout.state import Contact
 from hapticsim.physics.layout.work import Outline, Query, Touch
 from hapticsim.physics.layout.world import World
 
 FACE_BIAS = 2e-7  # m: how much better another axis must be, so that the choice does not flicker
 PARALLEL = 1e-6  # the squared sine below which two edges give no axis
-UNMOVED = 2e-6  # m: boxes that have moved less against each other keep their polygon
 
 
 @inlined
@@ -126,7 +124,6 @@ def _face_contact(world: World, pushed: Pose, pushed_half: Vec3, base: Pose, bas
     touch.frame, touch.origin = frame, base.pos + frame.z * size.z
     incident = facing(-(frame.z @ pushed.rot))
     _lay_box(touch, transpose(frame) @ pushed.rot, (pushed.pos - touch.origin) @ frame, pushed_half, incident)
-    touch.feature = 8 * face + incident
     for side in range(4):
         sign = 1.0 if side & 1 else -1.0
         clip(touch, world.spare, Vec3(size.x, sign, 0.0) if side < 2 else Vec3(size.y, 0.0, sign), ON_LINE)
@@ -202,25 +199,3 @@ def _clearance(apart: Vec3, other: Vec3, travel: Vec3, normal: Vec3) -> float:
         if abs(normal[axis]) < 0.9:
             best = larger(best, clear[axis])
     return best
-
-
-@kernel
-def remember_boxes(contact: Contact, a: Pose, b: Pose, feature: int) -> None:
-    contact.feature = feature
-    contact.clipped_rotation, contact.clipped_position = transpose(b.rot) @ a.rot, to_local(b, a.pos)
-
-
-@inlined
-def follow_boxes(contact: Contact, a: Pose, half_a: Vec3, b: Pose, half_b: Vec3) -> bool:
-    """Move a contact with boxes that have barely moved against each other. Its depth stays exact."""
-    rot, old = transpose(b.rot) @ a.rot, contact.clipped_rotation
-    moved = abs(rot.x - old.x) * half_a.x + abs(rot.y - old.y) * half_a.y + abs(rot.z - old.z) * half_a.z
-    if not all_below(moved + abs(to_local(b, a.pos) - contact.clipped_position), ONES * UNMOVED):
-        return False
-    pushed, pushed_half, base, base_half = (b, half_b, a, half_a) if contact.flipped else (a, half_a, b, half_b)
-    frame, size = _face(base.rot, base_half, contact.feature >> 3)
-    origin = base.pos + frame.z * size.z + frame.x * contact.centre.y + frame.y * contact.centre.z
-    incident, pushed_size = _face(pushed.rot, pushed_half, contact.feature & 7)
-    contact.frame, contact.origin = frame, origin
-    contact.field = -height_field(incident.z @ frame, (pushed.pos + incident.z * pushed_size.z - origin) @ frame)
-    return True

@@ -2,6 +2,7 @@
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import smaller
+from hapticsim.physics.collision.carrying import mark_patch
 from hapticsim.physics.collision.clusters import copy_touch
 from hapticsim.physics.collision.convex import touch_plane
 from hapticsim.physics.collision.meshes import touch_mesh
@@ -11,7 +12,7 @@ from hapticsim.physics.collision.sweep import clear_touch, is_deep
 from hapticsim.physics.collision.swept import touch_swept
 from hapticsim.physics.collision.tubes import on_wall, touch_tube, touch_tubes
 from hapticsim.physics.contact.pool import keep
-from hapticsim.physics.layout.model import BOX, HULL, MESH, PLANE, TUBE
+from hapticsim.physics.layout.model import BOX, HULL, MESH, NONE, PLANE, TUBE
 from hapticsim.physics.layout.work import Solid
 from hapticsim.physics.layout.world import OVERLAP, World, run
 
@@ -31,7 +32,9 @@ def _keep_touch(world: World, x: Solid, y: Solid) -> None:
     polyhedra = x.piece.kind in (BOX, HULL) and y.piece.kind in (BOX, HULL, PLANE)
     if polyhedra and (touch.depth > 0.0 if soft else is_deep(touch.depth, thickness)):
         run(world, OVERLAP, 0, 0)
-    keep(world, touch, soft)
+    index = keep(world, touch, soft)
+    if index != NONE and polyhedra and not soft:
+        mark_patch(world, world.contacts[index])
 
 
 @kernel

@@ -20,7 +20,7 @@ def is_deep(depth: float, thickness: float) -> bool:
 
 @kernel
 def clear_touch(touch: Touch) -> None:
-    touch.count, touch.feature, touch.hollow = 0, NONE, 1.0
+    touch.count, touch.hollow = 0, 1.0
     touch.flipped, touch.on_face, touch.passes, touch.exact = False, True, False, False
 
 

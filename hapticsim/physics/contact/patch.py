@@ -47,7 +47,7 @@ def shape_patch(contact: Contact, touch: Touch, points: Rows[Vec3], evenly: bool
         low, high = lowest(low, point), highest(high, point)
         count += 1
     middle = (low + high) * 0.5
-    contact.count, contact.centre, contact.frame = count, middle, touch.frame
+    contact.count, contact.frame = count, touch.frame
     contact.origin = touch.origin + touch.frame.x * middle.y + touch.frame.y * middle.z
     contact.field = Vec3(dot(touch.field, middle), touch.field.y, touch.field.z)
     lay_corners(contact, points, middle)
@@ -55,7 +55,7 @@ def shape_patch(contact: Contact, touch: Touch, points: Rows[Vec3], evenly: bool
     if area.x.x > 1e-9 * (dot(first - middle, first - middle) + area.x.x):
         _weigh_polygon(contact, area, first - last, 0.0 if evenly else VERTEX_SHARE)
     else:
-        _weigh_line(contact, points)
+        _weigh_line(contact, points, middle)
     contact.spin_radius *= touch.hollow
 
 
@@ -84,10 +84,10 @@ def _weigh_polygon(contact: Contact, area: Mat3, last_edge: Vec3, share: float) 
 
 
 @kernel
-def _weigh_line(contact: Contact, points: Rows[Vec3]) -> None:
+def _weigh_line(contact: Contact, points: Rows[Vec3], middle: Vec3) -> None:
     """A point, a segment, or a polygon with no area, which is the segment between its ends."""
     if contact.count > 2:
-        end = other = contact.centre
+        end = other = middle
         for _ in range(2):
             other, longest = end, -1.0
             for index in range(contact.count):
@@ -95,7 +95,7 @@ def _weigh_line(contact: Contact, points: Rows[Vec3]) -> None:
                 if dot(span, span) > longest:
                     end, longest = points[index], dot(span, span)
         contact.count, points[0], points[1] = 2, end, other
-        lay_corners(contact, points, contact.centre)
+        lay_corners(contact, points, middle)
     own, span = contact.corners[0], points[contact.count - 1] - points[0]
     own.weights = _POINT_WEIGHTS if contact.count == 1 else _SEGMENT_WEIGHTS
     contact.density, contact.moments = 0.0, point_moments(own, own.weights)

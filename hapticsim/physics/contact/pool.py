@@ -64,7 +64,7 @@ def keep(world: World, touch: Touch, soft: bool) -> int:
     if found != NONE:
         contact = world.contacts[found]
         contact.piece_a, contact.piece_b, contact.soft = query.piece_a, query.piece_b, soft
-        contact.flipped, contact.feature, contact.lead = touch.flipped, NONE, query.lead
+        contact.flipped, contact.marked, contact.lead = touch.flipped, False, query.lead
         shape_patch(contact, touch, world.spare, soft and touch.exact)
         mark_live(world, found)
     return found

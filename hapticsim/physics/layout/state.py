@@ -89,19 +89,16 @@ class Contact(Struct):
     visit: int
     count: int
     pressed_count: int  # the corners that it had under the last load
-    feature: int  # for boxes, the faces that were clipped; else NONE
     flipped: bool  # the normal pushes the pair's second body, not its first
     soft: bool
     fresh: bool  # it has not yet been through a tick
     slipping: bool
+    marked: bool  # it may be carried along, and not found again
     frame: Mat3  # z is the normal
     origin: Vec3
     field: Vec3  # depth = field · (1, x, y)
     lead: Vec3  # how far the pushed body has yet to go to where the patch was found
     moments: Mat3  # the stiffness-weighted mean of p pᵀ, p = (1, x, y)
-    clipped_rotation: Mat3  # the boxes' relative pose when they were clipped
-    clipped_position: Vec3
-    centre: Vec3  # of the polygon, in the coordinates in which it was clipped
     pressure: Vec3  # from `origin` to the last centre of pressure
     held: Vec3  # N: the friction springs' force on the pair's first body
     held_turn: Vec3  # N: the same for spin and rolling, as torque over radius
@@ -113,6 +110,9 @@ class Contact(Struct):
     density: float  # 1/m²: the area integral's share of the stiffness
     spin_radius: float  # m, with the whole patch loaded
     corners: Annotated[Rows[Corners], MAX_POINTS // 4]  # anticlockwise
+    in_pushed: Pose  # `frame` and `origin` in each piece, when it was marked
+    in_pushing: Pose
+    marked_field: Vec3
 
 
 class JointState(Struct):

@@ -211,7 +211,6 @@ class Touch(Struct):
     lead: Vec3
     depth: float  # along the normal; negative for a gap, which may be understated
     count: int  # 0 where there is no footprint
-    feature: int
     flipped: bool
     on_face: bool
     passes: bool  # they only graze: a face that neither crosses parts them
