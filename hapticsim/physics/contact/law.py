@@ -195,14 +195,14 @@ def _curving(world: World, term: Term) -> Vec3:
 
 
 @kernel
-def start_term(world: World, term: Term, index: int) -> None:
+def _place_term(world: World, term: Term, index: int) -> None:
     contact = world.contacts[index]
     pair, dt = world.pairs[contact.pair], world.dt
     a, b = (pair.b, pair.a) if contact.flipped else (pair.a, pair.b)
     first, second, mix = world.bodies[a], world.bodies[b], pair.mix
     term.a, term.b, term.contact, term.frame = a, b, index, contact.frame
     term.lightness, term.gyration = larger(first.lightness, second.lightness), smaller(first.gyration, second.gyration)
-    shear = SHEAR * _start_normal(world, term, contact, mix) * dt * dt
+    term.slip.gain = SHEAR * _start_normal(world, term, contact, mix) * dt * dt
     origin = contact.origin
     # Across a gap, friction acts at the surface of the smaller piece: a ball's lever is its radius.
     if (world.pieces[contact.piece_a].bound < world.pieces[contact.piece_b].bound) != contact.flipped:
@@ -210,9 +210,13 @@ def start_term(world: World, term: Term, index: int) -> None:
     term.arm_a = origin - world.motions[a].pose.pos - (ZERO if contact.flipped else contact.lead)
     term.arm_b = origin - world.motions[b].pose.pos - (contact.lead if contact.flipped else ZERO)
     term.centre, term.radius = CENTRE, 1.0
-    term.rate, sliding = contact_rates(term, world.motions[a].twist, world.motions[b].twist)
-    _find_centre(term, contact)
-    centre, spin = term.centre, sliding.z
+    term.rate, term.slip.rate = contact_rates(term, world.motions[a].twist, world.motions[b].twist)
+
+
+@kernel
+def _start_friction(world: World, term: Term, contact: Contact) -> None:
+    first, second, mix, dt = world.bodies[term.a], world.bodies[term.b], world.pairs[contact.pair].mix, world.dt
+    centre, sliding, spin, shear = term.centre, term.slip.rate, term.slip.rate.z, term.slip.gain
     sliding = Vec3(sliding.x - spin * centre.z, sliding.y + spin * centre.y, spin * term.radius)
     term.linear, term.approach = term.impulse, -dot(term.rate, centre)
     slipping = contact.slipping
@@ -232,3 +236,14 @@ def start_term(world: World, term: Term, index: int) -> None:
     if term.rolls:
         rolling, resistance = term.rate * TILTS * term.gyration, mix.rolling_resistance / term.gyration
         _start_slip(term.roll, Vec3(0.0, -turn.y, turn.x), rolling, shear, resistance, contact.load * dt)
+
+
+@kernel
+def start_terms(world: World) -> None:
+    """In three short passes, so that the processor can overlap one contact's chain of results with the next one's."""
+    for index in range(world.live_count):
+        _place_term(world, world.terms[index], world.live[index])
+    for index in range(world.live_count):
+        _find_centre(world.terms[index], world.contacts[world.live[index]])
+    for index in range(world.live_count):
+        _start_friction(world, world.terms[index], world.contacts[world.live[index]])

@@ -9,7 +9,7 @@ iterate conserves momentum, so a solve that is cut short cannot put the scene in
 """
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import larger, power
+from hapticsim.physics.base.algebra import larger, power, total
 from hapticsim.physics.base.vectors import Vec3, dot
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.contact.law import TILTS, contact_rates, drag, press
@@ -43,11 +43,9 @@ def _is_balanced(world: World, island: Island) -> bool:
 
 
 @inlined
-def _try_slip(slip: Slip, change: Vec3, load: float, allowed: float) -> tuple[float, bool]:
-    """Its power along the step at the start, and whether the linear solve got its impulse too wrong."""
-    slip.change, slip.linear, limit = change, slip.impulse - slip.hessian @ change, slip.coefficient * load
-    wrong = drag(slip, slip.rate + change, limit) - slip.linear
-    return dot(slip.impulse, change), dot(wrong, wrong) > allowed * allowed
+def _slips_wrongly(slip: Slip, load: float, allowed: float) -> bool:
+    wrong = drag(slip, slip.rate + slip.change, slip.coefficient * load) - slip.linear
+    return dot(wrong, wrong) > allowed * allowed
 
 
 @kernel
@@ -59,17 +57,26 @@ def _try_step(world: World, island: Island) -> tuple[float, bool]:
         term = world.terms[index]
         change, sliding = contact_rates(term, world.nodes[term.a].step, world.nodes[term.b].step)
         term.change, term.linear = change, term.impulse - term.hessian @ change
+        term.slip.change, term.slip.linear = sliding, term.slip.impulse - term.slip.hessian @ sliding
+        work += total(term.impulse * change + term.slip.impulse * sliding)
+        if term.rolls:
+            rolling = term.roll.change = change * TILTS * term.gyration
+            term.roll.linear = term.roll.impulse - term.roll.hessian @ rolling
+            work += dot(term.roll.impulse, rolling)
+        index = term.next
+    index = island.term
+    while index != NONE:
+        term = world.terms[index]
+        press(term, world.contacts[term.contact], term.rate + term.change)
+        index = term.next
+    index = island.term
+    while index != NONE and not unsettled:
+        term = world.terms[index]
         load = larger(term.linear.x, 0.0)
         speed = world.nodes[term.a].speed + world.nodes[term.b].speed
         allowed = (tolerance + lenient * SHARE_OF_SPEED * speed) / term.lightness
-        dragged, error = _try_slip(
-            term.slip, sliding, load, allowed + lenient * SHARE_OF_LIMIT * term.slip.coefficient * load
-        )
-        work += dot(term.impulse, change) + dragged
-        if term.rolls:
-            dragged, rolled = _try_slip(term.roll, change * TILTS * term.gyration, load, allowed)
-            work, error = work + dragged, error | rolled
-        press(term, world.contacts[term.contact], term.rate + change)
+        error = _slips_wrongly(term.slip, load, allowed + lenient * SHARE_OF_LIMIT * term.slip.coefficient * load)
+        error |= term.rolls and _slips_wrongly(term.roll, load, allowed)
         # An error in a spring that stays pressed is taken up by that spring, and moves the body less.
         allowed *= 1.0 + 0.25 * term.hessian.x.x * term.lightness
         wrong = (term.impulse - term.linear) * Vec3(term.gyration, 1.0, 1.0)

@@ -3,7 +3,7 @@
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import clamp
 from hapticsim.physics.base.vectors import Vec6
-from hapticsim.physics.contact.law import start_term
+from hapticsim.physics.contact.law import start_terms
 from hapticsim.physics.contact.results import commit_contacts
 from hapticsim.physics.layout.jobs import FIND_VELOCITIES
 from hapticsim.physics.layout.model import NONE, PENALTY
@@ -71,8 +71,7 @@ def _commit(world: World) -> None:
 def solve(world: World, job: int, _: int) -> int:
     """FIND_VELOCITIES changes no state, so it may be repeated. COMMIT keeps its result, then adds any bounce."""
     if job == FIND_VELOCITIES:
-        for index in range(world.live_count):
-            start_term(world, world.terms[index], world.live[index])
+        start_terms(world)
         if not arrange(world):
             return 0
         _deal_out(world)
