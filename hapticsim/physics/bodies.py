@@ -8,8 +8,8 @@ from hapticsim.physics.base.algebra import (
     matrix,
     norm,
     normalised,
+    times_transpose,
     to_world,
-    transpose,
     velocity_at,
 )
 from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
@@ -30,11 +30,16 @@ def place(world: World, index: int, position: Vec3, orientation: Quat) -> None:
 @inlined
 def turn_to(world: World, index: int, orientation: Quat) -> None:
     """`move_to` must follow."""
-    body, motion = world.bodies[index], world.motions[index]
-    rot = matrix(orientation)
+    motion = world.motions[index]
     motion.orientation = orientation
-    motion.pose = Pose(rot, motion.pose.pos)
-    motion.inertia = body.inertia if body.isotropic else rot @ (body.inertia @ transpose(rot))
+    motion.pose = Pose(matrix(orientation), motion.pose.pos)
+    turn_inertia(world.bodies[index], motion)
+
+
+@inlined
+def turn_inertia(body: Body, motion: Motion) -> None:
+    rot = motion.pose.rot
+    motion.inertia = body.inertia if body.isotropic else times_transpose(rot @ body.inertia, rot)
 
 
 @inlined

@@ -6,7 +6,7 @@ from hapticsim.physics.base.vectors import Vec6, cross
 from hapticsim.physics.bodies import SKIN, list_awake, wake
 from hapticsim.physics.layout.jobs import COUPLE, FIND_VELOCITIES, PREPARE_JOINTS
 from hapticsim.physics.layout.model import NONE
-from hapticsim.physics.layout.world import JOINTS, SOLVE, TOOLS, World, run, vector
+from hapticsim.physics.layout.world import JOINTS, SOLVE, TOOLS, World, is_powered, run, vector
 
 
 @kernel
@@ -37,8 +37,7 @@ def wake_driven(world: World) -> None:
             _drive(world, index)
     for index in range(len(world.joints)):
         joint = world.joints[index]
-        effort, gains = world.effort[joint.index], world.gains[joint.index]
-        if abs(effort.x) + abs(effort.y) + abs(effort.z) + gains.kp + gains.kd + joint.feedbacks != 0.0:
+        if is_powered(world, joint) or joint.feedbacks > 0:
             _drive(world, joint.child)
     for index in range(len(world.servos)):
         _drive(world, world.servos[index].body)
@@ -62,6 +61,7 @@ def _push_bodies(world: World) -> None:
         if body.joint == NONE and (body.jointed or world.instant):  # a free body's is part of `tumble`
             node.spin = twist.angular + motion.spin_change * (0.0 if world.instant else 0.5)
             turning = cross(motion.inertia @ node.spin, node.spin)
+            node.whirl = Vec6(ZERO, turning * world.dt)
         weight = ZERO if weightless else world.gravity * body.mass
         node.push = (applied_wrench(world, index) + Vec6(weight, turning)) * world.dt
         node.start, node.solved, node.loaded = twist, twist, False

@@ -5,7 +5,6 @@ side in worker processes. Run as a module, this is such a worker.
 """
 
 import contextlib
-import ctypes
 import functools
 import importlib
 import os
@@ -13,15 +12,15 @@ import subprocess
 import sys
 import threading
 from collections.abc import Callable, Collection
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba.core import types
 from numba.core.ccallback import CFunc
 
-from hapticsim._jit import JIT_ENABLED, announce_compiling, cache_folder, use_cache
+from hapticsim._jit import JIT_ENABLED, announce_compiling, cache_folder, entry, use_cache
 from hapticsim.physics.layout import world as layout
-from hapticsim.physics.layout.world import INTERPRETED, WORLD_TYPE, Stage, World
+from hapticsim.physics.layout.world import INTERPRETED, WORLD_TYPE, Stage, World, call_stage, world_at
 
 _SOURCES = {  # with roughly how many seconds each takes to compile
     layout.SHAPES: ("collision.shapes:collide_shapes", 10),
@@ -35,10 +34,20 @@ _SOURCES = {  # with roughly how many seconds each takes to compile
     layout.OVERLAP: ("collision.overlap:find_overlap", 2),
     layout.EXPLICIT: ("explicit:run_explicit", 2),
 }
-_PROTOTYPE = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _MOST_WORKERS = 4
 _loaded: dict[int, Any] = {}
 _lock = threading.Lock()
+
+
+@entry
+def _enter(address: int, world: int, first: int, second: int) -> int:
+    return call_stage(address, world_at(world), first, second)
+
+
+@functools.cache
+def _entrance() -> Callable[[int, int, int, int], int]:
+    """`_enter` as a built-in function, which costs a fifth of a call through ctypes."""
+    return cast(Callable[[int, int, int, int], int], cast(Any, _enter).compile((types.int64,) * 4))
 
 
 def _function(stage: int) -> Stage:
@@ -98,6 +107,7 @@ def prepare(stages: Collection[int]) -> None:
         for stage in wanted:
             if stage not in _loaded:
                 _load(stage)
+        _entrance()
 
 
 def prepare_cached() -> None:
@@ -112,8 +122,7 @@ def address(stage: int) -> int:
 def caller(stage: int, world: World) -> Callable[[int, int], int]:
     """A function that runs a prepared stage on a world. Compiled, it releases the GIL."""
     if JIT_ENABLED:
-        compiled, pointer = _PROTOTYPE(address(stage)), world._memory.ctypes.data
-        return functools.partial(compiled, pointer)
+        return functools.partial(_entrance(), address(stage), world._memory.ctypes.data)
     return np.errstate(all="ignore")(lambda first, second: int(INTERPRETED[stage + 1](world, first, second)))
 
 

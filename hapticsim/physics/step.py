@@ -2,9 +2,9 @@
 
 import math
 
-from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import HUGE, Mat3, compose, matrix, normalised, power, smaller, turn_by
-from hapticsim.physics.base.vectors import Vec3, Vec6, dot
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import HUGE, ONES, Mat3, compose, matrix, normalised, smaller, turn_by
+from hapticsim.physics.base.vectors import Vec3, Vec6, all_below, dot
 from hapticsim.physics.bodies import LOOK_AHEAD, SKIN, place, publish, publish_joints, surface_speed, tumble
 from hapticsim.physics.forces import find_velocities, list_bodies, wake_driven
 from hapticsim.physics.layout.jobs import (
@@ -28,6 +28,12 @@ OVERRUN = 1e-3  # m
 RUNAWAY = 1e100  # a squared speed or place beyond this counts as not finite
 
 
+@inlined
+def _squares(world: World, index: int) -> Vec3:
+    solved, position = world.nodes[index].solved, world.motions[index].pose.pos
+    return solved.linear * solved.linear + solved.angular * solved.angular + position * position
+
+
 @kernel
 def _outran_margins(world: World) -> bool:
     """Whether a blow has sent a body so far past where contacts were looked for that it could tunnel."""
@@ -35,14 +41,12 @@ def _outran_margins(world: World) -> bool:
     for number in range(world.awake_count):
         index = world.awake[number]
         node, body = world.nodes[index], world.bodies[index]
-        if (
-            not power(node.solved, node.solved) + dot(world.motions[index].pose.pos, world.motions[index].pose.pos)
-            < RUNAWAY
-        ):
+        if not all_below(_squares(world, index), ONES * RUNAWAY):
             fail(world, NOT_FINITE, index)
-        travel = world.dt * surface_speed(body, node.solved)
-        if travel > node.reach + smaller(0.5 * body.thickness, OVERRUN) and travel < HUGE:
-            node.reach, outran = SKIN + LOOK_AHEAD * travel, True
+        if body.pieces:
+            travel = world.dt * surface_speed(body, node.solved)
+            if travel > node.reach + smaller(0.5 * body.thickness, OVERRUN) and travel < HUGE:
+                node.reach, outran = SKIN + LOOK_AHEAD * travel, True
     return outran
 
 
@@ -50,7 +54,8 @@ def _outran_margins(world: World) -> bool:
 def _solve_tick(world: World) -> None:
     world.iterations, world.time = 0, (world.header[0].age + (not world.instant)) * world.dt
     list_bodies(world)
-    wake_driven(world)
+    if world.sleep:
+        wake_driven(world)
     if len(world.tools) > 0:
         run(world, TOOLS, FOLLOW_GRIPS, 0)
     for _ in range(ATTEMPTS):

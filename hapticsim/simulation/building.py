@@ -170,13 +170,15 @@ def _joint_frames(description: Description, linkage: Linkage, joint: Joint) -> C
     if joint.type in ("hinge", "slider"):
         across = rotation(turning_z_to(joint.axis))[:, 0]
         axes = np.array([joint.axis, across, np.cross(joint.axis, across)])
+    rest = product(_inverse(turn), description.bodies[joint.child].orientation)
     return {
         "parent": len(description.bodies) if joint.parent == WORLD else joint.parent,
         "child": joint.child,
         "parent_anchor": (joint.anchor - centre) @ rot,
         "child_anchor": (joint.anchor - linkage.centres[joint.child]) @ linkage.rotations[joint.child],
         "axes": axes @ rot,
-        "rest": product(_inverse(turn), description.bodies[joint.child].orientation),
+        "rest": rest,
+        "opposite": product((0.0, *axes[0] @ rot), rest),
     }
 
 
@@ -206,6 +208,8 @@ def _add_joint(tables: Tables, description: Description, linkage: Linkage, index
         "start_position": _padded(joint.position, 4),
         "start_rate": _padded(joint.velocity, 3),
     }
+    laws = (joint.closes_loop, joint.damping, joint.friction, joint.mimic, joint.wave, joint.feedback)
+    fields["limp"] = not any(laws) and (fields["low"], fields["high"]) == (-HUGE, HUGE)
     if joint.mimic:
         mimic = joint.mimic
         fields |= {"mimic": linkage.places[mimic.joint], "multiplier": mimic.multiplier, "offset": mimic.offset}

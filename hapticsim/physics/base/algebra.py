@@ -13,7 +13,7 @@ from numba.core.typing.templates import AbstractTemplate, infer_global, signatur
 
 from hapticsim._fragments import call_fragment
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.vectors import VEC3, Vec3, Vec6, cross, dot, dots, native, transposed
+from hapticsim.physics.base.vectors import VEC3, Quad, Vec3, Vec6, cross, dot, dots, native, transposed
 
 
 class Mat3(NamedTuple):
@@ -151,6 +151,12 @@ def transpose(m: Mat3) -> Mat3:
 
 
 @inlined
+def times_transpose(a: Mat3, b: Mat3) -> Mat3:
+    x, y, z = b
+    return Mat3(a @ Vec3(x.x, y.x, z.x), a @ Vec3(x.y, y.y, z.y), a @ Vec3(x.z, y.z, z.z))
+
+
+@inlined
 def added(a: Mat3, b: Mat3) -> Mat3:
     return Mat3(a.x + b.x, a.y + b.y, a.z + b.z)
 
@@ -181,13 +187,21 @@ def frame_along(normal: Vec3) -> Mat3:
 
 
 @inlined
+def as_quad(q: Quat) -> Quad:
+    return Quad(q.w, q.x, q.y, q.z)
+
+
+@inlined
+def as_quat(q: Quad) -> Quat:
+    return Quat(q[0], q[1], q[2], q[3])
+
+
+@inlined
 def compose(a: Quat, b: Quat) -> Quat:
-    return Quat(
-        a.w * b.w - a.x * b.x - a.y * b.y - a.z * b.z,
-        a.w * b.x + a.x * b.w + a.y * b.z - a.z * b.y,
-        a.w * b.y + a.y * b.w + a.z * b.x - a.x * b.z,
-        a.w * b.z + a.z * b.w + a.x * b.y - a.y * b.x,
-    )
+    by_x = Quad(b.x, b.w, b.z, b.y) * Quad(-1.0, 1.0, -1.0, 1.0)
+    by_y = Quad(b.y, b.z, b.w, b.x) * Quad(-1.0, 1.0, 1.0, -1.0)
+    by_z = Quad(b.z, b.y, b.x, b.w) * Quad(-1.0, -1.0, 1.0, 1.0)
+    return as_quat((as_quad(b) * a.w + by_x * a.x) + (by_y * a.y + by_z * a.z))
 
 
 @kernel

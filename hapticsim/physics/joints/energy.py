@@ -9,8 +9,8 @@ constant.
 import math
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import STILL, ZERO, larger, power, smaller
-from hapticsim.physics.base.vectors import Vec6, cross, dot
+from hapticsim.physics.base.algebra import STILL, ZERO, larger, smaller, total
+from hapticsim.physics.base.vectors import Vec6, dot
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.world import World
@@ -32,16 +32,14 @@ def expect_energy(world: World) -> None:
         index = world.awake[number]
         if world.bodies[index].jointed and world.bodies[index].root == index:
             tally = world.nodes[index].tally
-            tally.energy, tally.mass, tally.momentum, tally.expected = 0.0, 0.0, ZERO, ZERO
+            tally.allowed, tally.energy, tally.mass, tally.momentum, tally.expected = STILL, STILL, 0.0, ZERO, ZERO
     for number in range(world.awake_count):
         index = world.awake[number]
-        body, motion, solved = world.bodies[index], world.motions[index], world.nodes[index].solved
+        body, motion, node = world.bodies[index], world.motions[index], world.nodes[index]
         if body.jointed:
-            spin, mean = world.nodes[index].spin, (motion.twist + solved) * (0.5 * world.dt)
-            bias = STILL if body.joint == NONE else world.joint_work[body.joint].bias
-            work = dot(cross(motion.inertia @ spin, spin), mean.angular) - power(bias, momentum(body, motion, mean))
-            world.motions[body.root].surplus -= 0.5 * power(solved, momentum(body, motion, solved)) - work
-            world.nodes[body.root].tally.expected += (solved.linear + bias.linear * world.dt) * body.mass
+            tally, moving = world.nodes[body.root].tally, momentum(body, motion, node.solved)
+            tally.allowed += node.solved * moving - node.whirl * (motion.twist + node.solved)
+            tally.expected += moving.linear - node.whirl.linear
 
 
 @kernel
@@ -52,7 +50,7 @@ def remove_surplus(world: World) -> None:
         if _is_stepped(world, index):
             body, motion = world.bodies[index], world.motions[index]
             tally, moving = world.nodes[body.root].tally, momentum(body, motion, motion.twist)
-            tally.energy += 0.5 * power(motion.twist, moving)
+            tally.energy += motion.twist * moving
             tally.momentum += moving.linear
             tally.mass += body.mass
     for number in range(world.awake_count):
@@ -79,9 +77,11 @@ def _settle_account(world: World, root: int) -> None:
     actual, wanted = ZERO, ZERO  # velocities of the centre of mass
     if world.bodies[root].joint == NONE:
         actual, wanted = tally.momentum / tally.mass, tally.expected / tally.mass
-    inner = tally.energy - 0.5 * tally.mass * dot(actual, actual)
-    surplus = motion.surplus + inner + 0.5 * tally.mass * dot(wanted, wanted)
-    if abs(surplus) > ROUNDING * tally.energy and inner > ROUNDING * tally.energy:
+    energy = 0.5 * total(tally.energy.linear + tally.energy.angular)
+    inner = energy - 0.5 * tally.mass * dot(actual, actual)
+    allowed = 0.5 * (total(tally.allowed.linear + tally.allowed.angular) - tally.mass * dot(wanted, wanted))
+    surplus = motion.surplus + inner - allowed
+    if abs(surplus) > ROUNDING * energy and inner > ROUNDING * energy:
         tally.factor = smaller(math.sqrt(larger(1.0 - surplus / inner, 0.0)), MOST_GAIN)
     motion.surplus = smaller(surplus + inner * (tally.factor**2 - 1.0), 0.0) * (1.0 - world.dt / MEMORY)
     tally.shift = wanted - actual * tally.factor

@@ -4,21 +4,27 @@ import math
 
 from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import (
+    STILL,
     ZERO,
     Mat3,
+    Pose,
     Quat,
-    column,
+    as_quad,
+    as_quat,
     compose,
     conjugate,
+    matrix,
     normalised,
     to_world,
     turn_by,
     twist_at,
     velocity_at,
 )
+from hapticsim.physics.base.angles import cosine_and_sine
+from hapticsim.physics.base.memory import Rows
 from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
-from hapticsim.physics.bodies import move_to, turn_to
-from hapticsim.physics.layout.model import BALL, HINGE, SLIDER, Joint
+from hapticsim.physics.bodies import move_to, turn_inertia
+from hapticsim.physics.layout.model import BALL, HINGE, NONE, SLIDER, Joint
 from hapticsim.physics.layout.state import JointState
 from hapticsim.physics.layout.world import World
 
@@ -26,54 +32,81 @@ from hapticsim.physics.layout.world import World
 @inlined
 def _turn_in_parent(joint: Joint, position: Quat) -> Quat:
     if joint.kind == HINGE:
-        half = 0.5 * position.w
-        axis = joint.axes.x * math.sin(half)
-        return Quat(math.cos(half), axis.x, axis.y, axis.z)
-    axis = joint.axes @ Vec3(position.x, position.y, position.z)
-    return Quat(position.w, axis.x, axis.y, axis.z)
-
-
-@kernel
-def place_link(world: World, index: int) -> None:
-    joint, state = world.joints[index], world.joint_states[index]
-    parent, child = world.motions[joint.parent], world.motions[joint.child]
-    turn = joint.rest
-    if joint.kind == HINGE or joint.kind == BALL:
-        turn = compose(_turn_in_parent(joint, state.position), turn)
-    turn_to(world, joint.child, compose(parent.orientation, turn))
-    anchor = to_world(parent.pose, joint.parent_anchor)
-    arm = -(child.pose.rot @ joint.child_anchor)
-    relative = Vec6(ZERO, ZERO)
-    for number in range(joint.dofs):
-        axis = parent.pose.rot @ column(joint.axes, number)
-        if joint.kind == SLIDER:
-            anchor += axis * state.position.w
-        state.motions[number] = Vec6(axis, ZERO) if joint.kind == SLIDER else Vec6(cross(axis, arm), axis)
-        relative += state.motions[number] * state.rate[number]
-    state.anchor = anchor
-    move_to(world, joint.child, anchor + arm)
-    child.twist = twist_at(parent.twist, anchor + arm - parent.pose.pos) + relative
+        cosine, sine = cosine_and_sine(0.5 * position.w)
+        return as_quat(as_quad(joint.rest) * cosine + as_quad(joint.opposite) * sine)
+    if joint.kind == BALL:
+        axis = joint.axes @ Vec3(position.x, position.y, position.z)
+        return compose(Quat(position.w, axis.x, axis.y, axis.z), joint.rest)
+    return joint.rest
 
 
 @inlined
-def bias_acceleration(world: World, joint: Joint, state: JointState, inherited: Vec6) -> Vec6:
-    """The child's acceleration from velocities alone, given its parent's. It also sets the child's `spin`.
+def _hang_link(world: World, joint: Joint, state: JointState) -> None:
+    parent, child = world.motions[joint.parent], world.motions[joint.child]
+    anchor, arm = to_world(parent.pose, joint.parent_anchor), -(child.pose.rot @ joint.child_anchor)
+    axis = parent.pose.rot @ joint.axes.x
+    if joint.kind == SLIDER:
+        anchor += axis * state.position.w
+    state.anchor, state.motions[0] = anchor, Vec6(axis, ZERO) if joint.kind == SLIDER else Vec6(cross(axis, arm), axis)
+    if joint.kind == BALL:
+        second, third = parent.pose.rot @ joint.axes.y, parent.pose.rot @ joint.axes.z
+        state.motions[1], state.motions[2] = Vec6(cross(second, arm), second), Vec6(cross(third, arm), third)
+    move_to(world, joint.child, anchor + arm)
+
+
+@inlined
+def _relative_twist(joint: Joint, state: JointState, rate: Vec3) -> Vec6:
+    twist = state.motions[0] * rate.x if joint.dofs else STILL
+    return twist + state.motions[1] * rate.y + state.motions[2] * rate.z if joint.kind == BALL else twist
+
+
+@kernel
+def place_links(world: World, listed: Rows[int], count: int) -> None:
+    """Of the listed joints, parents first. In short passes, the processor works on several links at once."""
+    joints, states, motions = world.joints, world.joint_states, world.motions
+    for number in range(count):
+        joint = joints[listed[number]]
+        motions[joint.child].orientation = _turn_in_parent(joint, states[listed[number]].position)
+    for number in range(count):
+        joint = joints[listed[number]]
+        child = motions[joint.child]
+        child.orientation = compose(motions[joint.parent].orientation, child.orientation)
+        child.pose = Pose(matrix(child.orientation), child.pose.pos)
+    for number in range(count):
+        joint, state = joints[listed[number]], states[listed[number]]
+        parent, child = motions[joint.parent], motions[joint.child]
+        turn_inertia(world.bodies[joint.child], child)
+        _hang_link(world, joint, state)
+        carried = twist_at(parent.twist, child.pose.pos - parent.pose.pos)
+        child.twist = carried + _relative_twist(joint, state, state.rate)
+
+
+@inlined
+def _own_bias(world: World, joint: Joint, state: JointState) -> Vec6:
+    """The part of the child's bias that is centripetal and Coriolis. It also sets the child's `spin`.
 
     The semi-implicit step's rates are half a tick old. They are carried on by half their last change, without which a
     gyroscope's nutation grows until it falls.
     """
-    parent, child = world.motions[joint.parent], world.motions[joint.child]
-    rate = state.rate + state.change * (0.0 if world.instant else 0.5)
-    outer = inner = world.nodes[joint.parent].spin if world.bodies[joint.parent].moves else ZERO
-    for number in range(joint.dofs):
-        inner += state.motions[number].angular * rate[number]
-    world.nodes[joint.child].spin = inner
-    reach, arm = state.anchor - parent.pose.pos, child.pose.pos - state.anchor
-    angular = inherited.angular + cross(outer, inner)
-    linear = velocity_at(inherited, reach) + cross(outer, cross(outer, reach))
-    if joint.kind == SLIDER:
-        linear += cross(outer, state.motions[0].linear) * (2.0 * rate.x)
-    return Vec6(linear + cross(angular, arm) + cross(inner, cross(inner, arm)), angular)
+    relative = _relative_twist(joint, state, state.rate + state.change * (0.0 if world.instant else 0.5))
+    outer = world.nodes[joint.parent].spin if world.bodies[joint.parent].moves else ZERO
+    inner = world.nodes[joint.child].spin = outer + relative.angular
+    reach, arm = state.anchor - world.motions[joint.parent].pose.pos, world.motions[joint.child].pose.pos - state.anchor
+    swept = cross(outer, reach) + relative.linear * 2.0 if joint.kind == SLIDER else cross(outer, reach)
+    return Vec6(cross(outer, swept) + cross(inner, cross(inner, arm)), cross(outer, inner))
+
+
+@kernel
+def find_biases(world: World, listed: Rows[int], count: int) -> None:
+    """Each listed joint's child's acceleration from velocities alone."""
+    joints, states, works = world.joints, world.joint_states, world.joint_work
+    for number in range(count):
+        joint, state = joints[listed[number]], states[listed[number]]
+        above, centre = world.bodies[joint.parent], world.motions[joint.child].pose.pos
+        bias = twist_at(_own_bias(world, joint, state), centre - state.anchor)
+        if above.moves and above.joint != NONE:
+            bias += twist_at(works[above.joint].bias, centre - world.motions[joint.parent].pose.pos)
+        works[listed[number]].bias = bias
 
 
 @kernel

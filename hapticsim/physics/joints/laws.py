@@ -2,7 +2,7 @@
 
 import math
 
-from hapticsim._jit import kernel
+from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import (
     HUGE,
     IDENTITY,
@@ -23,7 +23,7 @@ from hapticsim.physics.base.vectors import Vec3, cross, dot
 from hapticsim.physics.joints.kinematics import joint_axes, loop_turn
 from hapticsim.physics.layout.model import BALL, EULER, HINGE, NONE, SLIDER, Joint
 from hapticsim.physics.layout.work import Row
-from hapticsim.physics.layout.world import World, vector
+from hapticsim.physics.layout.world import World, is_powered, vector
 from hapticsim.physics.solver.rows import lock_row, new_row, pull, twist
 
 EASE_LINEAR, EASE_ANGULAR = 0.05, 0.5  # m/s and rad/s: the fastest that a joint is brought back inside its limits
@@ -162,11 +162,8 @@ def _close_loop(world: World, index: int) -> None:
 
 
 @kernel
-def add_laws(world: World, index: int) -> None:
-    """A joint's rows follow each other, from `first_row` to `end_row`."""
+def _add_rows(world: World, index: int) -> None:
     joint, work = world.joints[index], world.joint_work[index]
-    work.push, work.change, work.mass, work.stiff = ZERO, ZERO, 0.0, False
-    work.first_row, work.friction_row = world.row_count, NONE
     if index >= world.tree_joints:
         _close_loop(world, index)
     if joint.dofs > 0:
@@ -179,6 +176,16 @@ def add_laws(world: World, index: int) -> None:
             work.friction_row, dt = world.row_count, world.dt
             held = world.joint_states[index].held * dt
             _bounded_rows(world, index, held, joint.stiffness * dt * dt, joint.friction * dt, False)
+
+
+@inlined
+def add_laws(world: World, index: int) -> None:
+    """A joint's rows follow each other, from `first_row` to `end_row`."""
+    joint, work = world.joints[index], world.joint_work[index]
+    work.push, work.change, work.mass, work.stiff = ZERO, ZERO, joint.armature, False
+    work.first_row, work.friction_row = world.row_count, NONE
+    if not joint.limp or is_powered(world, joint):
+        _add_rows(world, index)
     work.end_row = world.row_count
 
 

@@ -45,7 +45,7 @@ def find_reactions(world: World) -> None:
             node.residual = (gained - world.joint_work[index].given) / world.dt
     _subtract_contacts(world)
     own_rows = 0  # the tree joints' own rows come first, and are part of what they carry
-    for index in range(len(world.joints)):
+    for index in range(len(world.joints) if world.row_count else 0):
         joint, work = world.joints[index], world.joint_work[index]
         if index < world.tree_joints:
             own_rows = work.end_row if world.nodes[joint.child].active else own_rows

@@ -1,11 +1,11 @@
 """The stage that looks after joints before and after the solve."""
 
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import STILL, ZERO, Quat
+from hapticsim.physics.base.algebra import ZERO, Quat
 from hapticsim.physics.base.vectors import Vec6, cross
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.joints.energy import expect_energy, remove_surplus
-from hapticsim.physics.joints.kinematics import bias_acceleration, measure_loop, moved_position, place_link
+from hapticsim.physics.joints.kinematics import find_biases, measure_loop, moved_position, place_links
 from hapticsim.physics.joints.laws import add_laws, remember_friction
 from hapticsim.physics.joints.reactions import find_reactions
 from hapticsim.physics.layout.jobs import FIND_REACTIONS, PLACE_LINKS, PREPARE_JOINTS
@@ -21,29 +21,30 @@ def _is_active(world: World, index: int) -> bool:
 
 @kernel
 def _prepare(world: World) -> None:
+    listed, count = world.integers, 0
     for index in range(len(world.joints)):
-        if not _is_active(world, index):
-            continue
-        joint, work = world.joints[index], world.joint_work[index]
-        if index < world.tree_joints:
-            node, above = world.nodes[joint.child], world.bodies[joint.parent]
-            inherited = world.joint_work[above.joint].bias if above.moves and above.joint != NONE else STILL
-            work.bias = bias_acceleration(world, joint, world.joint_states[index], inherited)
-            motion = world.motions[joint.child]
-            turning = Vec6(ZERO, cross(motion.inertia @ node.spin, node.spin))
-            node.push += (turning - momentum(world.bodies[joint.child], motion, work.bias)) * world.dt
-            work.given = node.push
-        add_laws(world, index)
+        if _is_active(world, index):
+            add_laws(world, index)
+            listed[count], count = index, count + (index < world.tree_joints)
+    find_biases(world, listed, count)
+    for number in range(count):
+        child, work = world.joints[listed[number]].child, world.joint_work[listed[number]]
+        node, motion = world.nodes[child], world.motions[child]
+        turning = Vec6(ZERO, cross(motion.inertia @ node.spin, node.spin))
+        node.whirl = (turning - momentum(world.bodies[child], motion, work.bias)) * world.dt
+        node.push = work.given = node.push + node.whirl
 
 
 @kernel
 def _place(world: World, everything: bool) -> None:
-    for index in range(len(world.joints)):
-        if index >= world.tree_joints:
-            if everything or _is_active(world, index):
-                measure_loop(world, index)
-        elif everything or (_is_active(world, index) and not world.nodes[world.joints[index].child].explicit):
-            place_link(world, index)
+    listed, count = world.integers, 0
+    for index in range(world.tree_joints):
+        if everything or (_is_active(world, index) and not world.nodes[world.joints[index].child].explicit):
+            listed[count], count = index, count + 1
+    place_links(world, listed, count)
+    for index in range(world.tree_joints, len(world.joints)):
+        if everything or _is_active(world, index):
+            measure_loop(world, index)
 
 
 @kernel

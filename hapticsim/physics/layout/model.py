@@ -140,6 +140,8 @@ class Joint(Struct):
     child_anchor: Vec3
     axes: Mat3  # in the parent; the first is a hinge's or slider's
     rest: Quat  # of the child in the parent, at position 0
+    opposite: Quat  # the same for a hinge at half a turn
+    limp: bool  # nothing but its inputs acts along it
     low: float
     high: float
     damping: float

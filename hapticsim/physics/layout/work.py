@@ -15,12 +15,13 @@ MAX_PLANES = 8
 class Tally(Struct):
     """Sums over a tree, kept at its root."""
 
-    energy: float
     mass: float
     factor: float
     momentum: Vec3
     expected: Vec3  # momentum
     shift: Vec3
+    allowed: Vec6  # twice the kinetic energy that it should have, in six parts
+    energy: Vec6  # the same for what it has
 
 
 class Node(Struct):
@@ -38,6 +39,7 @@ class Node(Struct):
     was_low: Vec3  # its leaf, before it was refitted
     was_high: Vec3
     spin: Vec3  # in a tree: the angular velocity that centrifugal, Coriolis and gyroscopic forces are found from
+    whirl: Vec6  # in a tree: the impulse of those forces
     push: Vec6
     start: Vec6
     solved: Vec6
@@ -63,6 +65,7 @@ class JointWork(Struct):
     given: Vec6  # the child's `push`, which a bounce overwrites
     bias: Vec6  # the child's acceleration with no joint accelerating
     coupled: Annotated[Rows[Vec6], 3]  # Featherstone's U / D
+    motions: Annotated[Rows[Vec6], 3]  # its state's, told at the root
 
 
 class Slip(Struct):
@@ -160,6 +163,7 @@ class Island(Struct):
     term: int  # the heads of its lists
     row: int
     jointed: bool
+    untied: bool  # it is one tree, and all that acts in it acts along its joints
     bounces: bool
 
 

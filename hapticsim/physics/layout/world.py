@@ -6,7 +6,7 @@ from typing import Annotated, NamedTuple
 from llvmlite import ir
 from numba.core import types
 
-from hapticsim._jit import kernel
+from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import Pose, Quat
 from hapticsim.physics.base.memory import Rows, Struct, bytes_at
 from hapticsim.physics.base.vectors import Vec3, Vec6, native
@@ -230,7 +230,7 @@ INTERPRETED: dict[int, Stage] = {}  # by made-up address, under NUMBA_DISABLE_JI
 WORLD_TYPE = World._kind.type
 
 
-def _call(address: int, world: World, first: int, second: int) -> int:
+def call_stage(address: int, world: World, first: int, second: int) -> int:
     return INTERPRETED[address](world, first, second)
 
 
@@ -244,7 +244,7 @@ def world_at(address: int) -> World:
 _POINTER, _WORD = ir.IntType(8).as_pointer(), ir.IntType(64)
 _STAGE = ir.FunctionType(_WORD, (_POINTER, _WORD, _WORD)).as_pointer()
 native(
-    _call,
+    call_stage,
     types.int64,
     (types.int64, WORLD_TYPE, types.int64, types.int64),
     lambda builder, address, *arguments: builder.call(builder.inttoptr(address, _STAGE), arguments),
@@ -255,13 +255,19 @@ native(world_at, WORLD_TYPE, (types.int64,), lambda builder, address: builder.in
 @kernel
 def run(world: World, stage: int, first: int, second: int) -> int:
     """Call a stage. Each is compiled and cached alone, and only for scenes that need it."""
-    return _call(world.stages[stage], world, first, second)
+    return call_stage(world.stages[stage], world, first, second)
 
 
 @kernel
 def fail(world: World, kind: int, body: int) -> None:
     if world.header[0].fault == 0:
         world.header[0].fault = kind + 16 * body
+
+
+@inlined
+def is_powered(world: World, joint: Joint) -> bool:
+    effort, gains = world.effort[joint.index], world.gains[joint.index]
+    return (abs(effort.x) + abs(effort.y)) + (abs(effort.z) + (gains.kp + gains.kd)) != 0.0
 
 
 @kernel

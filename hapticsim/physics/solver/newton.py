@@ -16,6 +16,7 @@ from hapticsim.physics.contact.law import TILTS, contact_rates, drag, press
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.work import Island, Slip
 from hapticsim.physics.layout.world import World
+from hapticsim.physics.solver.articulated import solve_tree
 from hapticsim.physics.solver.assemble import assemble, gather_residuals
 from hapticsim.physics.solver.factor import solve_system
 from hapticsim.physics.solver.rows import row_impulse
@@ -202,12 +203,15 @@ def _accept_start(world: World, island: Island) -> None:
 def minimise(world: World, island: Island) -> None:
     """The terms and rows must have been evaluated at the nodes' `solved`. Their results are left in `linear`."""
     for iteration in range(ITERATIONS if island.count < LARGE else ITERATIONS_IF_LARGE):
-        gather_residuals(world, island)
-        if iteration == 0 and not (island.jointed or world.instant) and _is_balanced(world, island):
-            _accept_start(world, island)
-            return
-        assemble(world, island)
-        solve_system(world, island)
+        if island.untied:
+            solve_tree(world, island, iteration > 0)
+        else:
+            gather_residuals(world, island)
+            if iteration == 0 and not (island.jointed or world.instant) and _is_balanced(world, island):
+                _accept_start(world, island)
+                return
+            assemble(world, island)
+            solve_system(world, island)
         world.iterations = iteration + 1 if iteration >= world.iterations else world.iterations
         work, unsettled = _try_step(world, island)
         _advance(world, island, _search(world, island, work) if unsettled and iteration >= FULL_STEPS else 1.0)

@@ -20,12 +20,13 @@ def _deal_out(world: World) -> None:
     for number in range(world.island_count):
         island = world.islands[number]
         island.terms, island.term, island.row, island.bounces = 0, NONE, NONE, False
+        island.untied = island.jointed
     for index in range(world.live_count - 1, -1, -1):
         term = world.terms[index]
         a, b = (term.a, term.b) if world.bodies[term.a].moves else (term.b, term.a)
         island = world.islands[world.columns[a].island]
         term.next, term.block, island.term = island.term, NONE, index
-        island.terms += 1
+        island.terms, island.untied = island.terms + 1, False
         if world.bodies[b].moves:
             first = a if world.columns[a].rank < world.columns[b].rank else b
             term.block = find_block(world, first, a + b - first)
@@ -36,6 +37,7 @@ def _deal_out(world: World) -> None:
             body = row.bodies[0] if row.joint == NONE else world.joints[row.joint].child
             island = world.islands[world.columns[body].island]
             row.next, island.row = island.row, index
+            island.untied &= row.count == 0
 
 
 @kernel

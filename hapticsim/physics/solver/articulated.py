@@ -1,0 +1,134 @@
+"""Newton's step for a tree that nothing touches or ties: the articulated-body algorithm alone.
+
+It gives what `assemble` and `factor` would, at half the cost. Twists and wrenches are all told at the root's centre of
+mass, so a link hands its articulated inertia to its parent as it is.
+"""
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import ONES, STILL, ZERO, X, Y, Z, power, twist_at, wrench_from
+from hapticsim.physics.base.vectors import Vec3, Vec6, dot
+from hapticsim.physics.bodies import momentum
+from hapticsim.physics.layout.model import BALL, NONE
+from hapticsim.physics.layout.work import Island, JointWork, Node
+from hapticsim.physics.layout.world import World
+from hapticsim.physics.solver.blocks import accumulate, add_outer, inverted, load, mix, store, with_outer
+from hapticsim.physics.solver.rows import row_curvature
+
+
+@inlined
+def _load_inertia(world: World, index: int, origin: Vec3) -> None:
+    node, body, motion = world.nodes[index], world.bodies[index], world.motions[index]
+    arm = motion.pose.pos - origin
+    moment, inertia = arm * body.mass, motion.inertia
+    x, y, z = Vec3(0.0, moment.z, -moment.y), Vec3(-moment.z, 0.0, moment.x), Vec3(moment.y, -moment.x, 0.0)
+    around = dot(arm, moment)
+    store(
+        node.diagonal,
+        (
+            Vec6(X * body.mass, x),
+            Vec6(Y * body.mass, y),
+            Vec6(Z * body.mass, z),
+            Vec6(-x, inertia.x + (X * around - moment * arm.x)),
+            Vec6(-y, inertia.y + (Y * around - moment * arm.y)),
+            Vec6(-z, inertia.z + (Z * around - moment * arm.z)),
+        ),
+    )
+
+
+@inlined
+def _load_residual(world: World, index: int, origin: Vec3, started: bool) -> None:
+    node, body, motion = world.nodes[index], world.bodies[index], world.motions[index]
+    arm = motion.pose.pos - origin
+    node.residual = wrench_from(
+        node.push - momentum(body, motion, node.solved - node.start) if started else node.push, arm
+    )
+    if body.joint != NONE:
+        work, motions = world.joint_work[body.joint], world.joint_states[body.joint].motions
+        work.residual, work.diagonal = work.push - work.change * work.mass, ONES * work.mass
+        work.motions[0] = twist_at(motions[0], -arm)
+        for axis in range(1, 3 if world.joints[body.joint].kind == BALL else 1):
+            work.motions[axis] = twist_at(motions[axis], -arm)
+
+
+@inlined
+def _free_axis(node: Node, work: JointWork, axis: int) -> tuple[Vec6, float]:
+    """What the link resists the axis with, and the change of its rate if the parent kept its own."""
+    motion = work.motions[axis]
+    resisted = mix(motion, load(node.diagonal))
+    lightness = 1.0 / (power(motion, resisted) + work.diagonal[axis])
+    work.coupled[axis] = resisted * lightness
+    return resisted, (power(motion, node.residual) + work.residual[axis]) * lightness
+
+
+@kernel
+def _free_ball(node: Node, work: JointWork) -> None:
+    """Its last two axes."""
+    for axis in range(2, 0, -1):
+        resisted, wanted = _free_axis(node, work, axis)
+        add_outer(node.diagonal, -resisted, work.coupled[axis])
+        node.residual -= resisted * wanted
+        work.step += (Y if axis == 1 else Z) * wanted
+
+
+@inlined
+def _fold_link(world: World, index: int) -> None:
+    node, body = world.nodes[index], world.bodies[index]
+    work, dofs = world.joint_work[body.joint], world.joints[body.joint].dofs
+    work.step, resisted, coupled, wanted = ZERO, STILL, STILL, 0.0
+    if dofs > 1:
+        _free_ball(node, work)
+    if dofs > 0:
+        resisted, wanted = _free_axis(node, work, 0)
+        coupled, work.step = work.coupled[0], Vec3(wanted, work.step.y, work.step.z)
+    if body.parent != NONE:
+        parent = world.nodes[body.parent]
+        parent.residual += node.residual - resisted * wanted
+        accumulate(parent.diagonal, with_outer(load(node.diagonal), resisted, -coupled))
+
+
+@inlined
+def _unfold_link(world: World, index: int) -> Vec6:
+    body = world.bodies[index]
+    work, dofs = world.joint_work[body.joint], world.joints[body.joint].dofs
+    twist = STILL if body.parent == NONE else world.nodes[body.parent].residual
+    if dofs > 0:
+        rate = work.step.x - power(twist, work.coupled[0])
+        twist, step = twist + work.motions[0] * rate, X * rate
+        for axis in range(1, 3 if dofs > 1 else 1):
+            rate = work.step[axis] - power(twist, work.coupled[axis])
+            twist, step = twist + work.motions[axis] * rate, step + (Y if axis == 1 else Z) * rate
+        work.step = step
+    return twist
+
+
+@kernel
+def solve_tree(world: World, island: Island, started: bool) -> None:
+    """To each node's and joint's `step`. Until it has `started`, `solved` is `start`.
+
+    On the way out, a node's `residual` holds its step at the origin.
+    """
+    first, end = island.first, island.first + island.count
+    origin = world.motions[world.order[end - 1]].pose.pos
+    for rank in range(first, end):
+        _load_inertia(world, world.order[rank], origin)
+        _load_residual(world, world.order[rank], origin, started)
+    index = island.row
+    while index != NONE:
+        row = world.rows[index]
+        work, row.curvature = world.joint_work[row.joint], row_curvature(row)
+        work.residual += X * row.impulse
+        work.diagonal += X * row.curvature
+        index = row.next
+    for rank in range(first, end):
+        if world.bodies[world.order[rank]].joint != NONE:
+            _fold_link(world, world.order[rank])
+    for rank in range(end - 1, first - 1, -1):
+        index = world.order[rank]
+        node = world.nodes[index]
+        if world.bodies[index].joint == NONE:
+            node.residual = mix(node.residual, inverted(load(node.diagonal)))
+        else:
+            node.residual = _unfold_link(world, index)
+    for rank in range(first, end):
+        node = world.nodes[world.order[rank]]
+        node.step = twist_at(node.residual, world.motions[world.order[rank]].pose.pos - origin)
