@@ -10,7 +10,7 @@ from hapticsim.physics.base.algebra import (
     normalised,
     times_transpose,
     to_world,
-    velocity_at,
+    twist_at,
 )
 from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
 from hapticsim.physics.layout.model import Body
@@ -111,10 +111,12 @@ def frame_position(body: Body, motion: Motion) -> Vec3:
 
 @kernel
 def publish(world: World, index: int) -> None:
-    motion = world.motions[index]
-    arm = -(motion.pose.rot @ world.bodies[index].centre)
-    world.pose[index] = Placement(plain(motion.pose.pos + arm), motion.orientation)
-    world.velocity[index] = spatial(Vec6(velocity_at(motion.twist, arm), motion.twist.angular))
+    body, motion = world.bodies[index], world.motions[index]
+    position, twist = motion.pose.pos, motion.twist
+    if body.off_centre:
+        arm = -(motion.pose.rot @ body.centre)
+        position, twist = position + arm, twist_at(twist, arm)
+    world.pose[index], world.velocity[index] = Placement(plain(position), motion.orientation), spatial(twist)
 
 
 @kernel

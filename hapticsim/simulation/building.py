@@ -97,6 +97,7 @@ def _add_bodies(tables: Tables, description: Description, linkage: Linkage, shap
             "parent": parent if parent != WORLD and linkage.moves[parent] else NONE,
             "tool": tools.get(linkage.weld[index], NONE),
             "centre": body.centre,
+            "off_centre": any(body.centre),
             "material": body.material,
             "groups": body.groups,
             "collides_with": body.collides_with,

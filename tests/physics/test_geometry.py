@@ -6,6 +6,7 @@ from scipy.optimize import linprog
 from scipy.spatial import ConvexHull, HalfspaceIntersection
 from scipy.spatial.transform import Rotation
 
+from hapticsim.physics.contact.corners import corner
 from physics.scenes import (
     FLOOR,
     ball,
@@ -97,7 +98,7 @@ def test_the_fast_patch_agrees_with_the_exact_overlap_where_two_faces_meet(shape
         position = [*rng.uniform(-0.02, 0.02, 2), 0.01 - 2e-5]
         placed = body("a", position, shape, orientation=turned(*rng.normal(0, 1e-4, 2), rng.uniform(0, 6)))
         (fast,), (exact,) = touching(placed, base), touching(placed, base, material=SOFT)
-        depths = np.array([numbers(fast.points[n]) for n in range(fast.count)])
+        depths = np.array([numbers(corner(fast, n)) for n in range(fast.count)])
         outline = ConvexHull(depths[:, 1:])
         triangles = np.array([depths[outline.vertices[[0, n - 1, n]]] for n in range(2, len(outline.vertices))])
         volume = np.abs(np.linalg.det(triangles)) / 2 @ (triangles.mean(1) @ numbers(fast.field))
@@ -123,7 +124,7 @@ def test_depth_and_normal_are_those_of_the_minkowski_difference(kind):
         normal = difference.equations[face, :3]
         shift = rng.dirichlet([4, 4, 4]) @ difference.points[difference.simplices[face]] - depth * normal
         for patch in touching(made[0] | {"position": shift}, made[1]):
-            deepest = max(numbers(patch.points[n]) @ numbers(patch.field) for n in range(patch.count))
+            deepest = max(numbers(corner(patch, n)) @ numbers(patch.field) for n in range(patch.count))
             assert deepest == pytest.approx(depth, abs=1.5e-6)
             assert numbers(patch.frame.z) * (-1 if patch.flipped else 1) @ normal > 0.99
             break

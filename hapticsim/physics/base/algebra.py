@@ -219,7 +219,7 @@ def normalised(q: Quat) -> Quat:
 def matrix(q: Quat) -> Mat3:
     v = Vec3(q.x, q.y, q.z)
     twice, turn = v + v, (v + v) * q.w
-    diagonal = 1.0 - dot(twice, v)
+    diagonal = 2.0 * q.w * q.w - 1.0
     return Mat3(
         twice * q.x + Vec3(diagonal, turn.z, -turn.y),
         twice * q.y + Vec3(-turn.z, diagonal, turn.x),

@@ -1,25 +1,28 @@
-"""Sine and cosine with no call and no branch. Unlike the C library's, they have the same bits on every system."""
+"""Sines and cosines, four at a time. Unlike the C library's, they have the same bits on every system."""
 
 import math
 
 from hapticsim._jit import inlined
+from hapticsim.physics.base.quads import each
 from hapticsim.physics.base.vectors import Quad
 
 _WHOLE = 1.5 * 2.0**52  # adding it rounds to a whole number
 _PI_HIGH, _PI_LOW = 3.141592651605606, 1.984187159361081e-09  # the first has 28 bits, so its multiples are exact
-# Taylor's series, in four interleaved parts: the terms of x⁰, x¹, x² and x³ times each power of x⁴.
-_A, _B, _C, _D, _E, _F = (
-    Quad(*(sign / math.factorial(4 * power + lane) for lane, sign in enumerate((1, 1, -1, -1)))) for power in range(6)
-)
+_COSINE, _SINE = (tuple((-1) ** n / math.factorial(2 * n + odd) for n in range(11)) for odd in (0, 1))
 
 
 @inlined
-def cosine_and_sine(angle: float) -> tuple[float, float]:
-    """To 1e-15, up to 1e8 radians."""
-    halves = (angle * (1.0 / math.pi) + _WHOLE) - _WHOLE
-    sign = 1.0 - 2.0 * abs(halves - 2.0 * ((0.5 * halves + _WHOLE) - _WHOLE))
-    x = (angle - halves * _PI_HIGH) - halves * _PI_LOW
-    square = x * x
-    fourth = square * square
-    parts = _A + (_B + (_C + (_D + (_E + _F * fourth) * fourth) * fourth) * fourth) * fourth
-    return (parts[0] + parts[2] * square) * sign, (parts[1] + parts[3] * square) * (x * sign)
+def _nearest_whole(x: Quad) -> Quad:
+    return (x + each(_WHOLE)) - each(_WHOLE)
+
+
+@inlined
+def cosines_and_sines(angles: Quad) -> tuple[Quad, Quad]:
+    """To 1e-15, up to 1e8 radians: Taylor's series about the nearest half turn."""
+    halves = _nearest_whole(angles * (1.0 / math.pi))
+    signs = each(1.0) - abs(halves - _nearest_whole(halves * 0.5) * 2.0) * 2.0
+    x = (angles - halves * _PI_HIGH) - halves * _PI_LOW
+    squares, cosines, sines = x * x, each(_COSINE[10]), each(_SINE[10])
+    for power in range(9, -1, -1):
+        cosines, sines = cosines * squares + each(_COSINE[power]), sines * squares + each(_SINE[power])
+    return cosines * signs, sines * (x * signs)

@@ -60,7 +60,8 @@ def _copy_contacts(world: World, pair: Pair, old: World, before: Pair, at: int) 
             return
         contact, following = world.contacts[made], world.contacts[made].next
         world.contacts[made] = old.contacts[index]
-        contact.next, contact.pair, contact.visit, contact.marked = following, at, NONE, False
+        contact.next, contact.pair, contact.visit = following, at, NONE
+        contact.marked &= pair.mix.stiffness == 0.0
         contact.piece_a += world.bodies[pair.a].first_piece - old.bodies[before.a].first_piece
         contact.piece_b += world.bodies[pair.b].first_piece - old.bodies[before.b].first_piece
         index = old.contacts[index].next

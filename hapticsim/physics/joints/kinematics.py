@@ -20,20 +20,29 @@ from hapticsim.physics.base.algebra import (
     twist_at,
     velocity_at,
 )
-from hapticsim.physics.base.angles import cosine_and_sine
+from hapticsim.physics.base.angles import cosines_and_sines
 from hapticsim.physics.base.memory import Rows
-from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
+from hapticsim.physics.base.vectors import Quad, Vec3, Vec6, cross, dot
 from hapticsim.physics.bodies import move_to, turn_inertia
 from hapticsim.physics.layout.model import BALL, HINGE, NONE, SLIDER, Joint
 from hapticsim.physics.layout.state import JointState
+from hapticsim.physics.layout.work import JointWork
 from hapticsim.physics.layout.world import World
 
 
 @inlined
-def _turn_in_parent(joint: Joint, position: Quat) -> Quat:
+def _halve_angles(world: World, a: int, b: int, c: int, d: int) -> None:
+    states, works = world.joint_states, world.joint_work
+    angles = Quad(states[a].position.w, states[b].position.w, states[c].position.w, states[d].position.w)
+    cosines, sines = cosines_and_sines(angles * 0.5)
+    works[a].cosine, works[b].cosine, works[c].cosine, works[d].cosine = cosines[0], cosines[1], cosines[2], cosines[3]
+    works[a].sine, works[b].sine, works[c].sine, works[d].sine = sines[0], sines[1], sines[2], sines[3]
+
+
+@inlined
+def _turn_in_parent(joint: Joint, position: Quat, work: JointWork) -> Quat:
     if joint.kind == HINGE:
-        cosine, sine = cosine_and_sine(0.5 * position.w)
-        return as_quat(as_quad(joint.rest) * cosine + as_quad(joint.opposite) * sine)
+        return as_quat(as_quad(joint.rest) * work.cosine + as_quad(joint.opposite) * work.sine)
     if joint.kind == BALL:
         axis = joint.axes @ Vec3(position.x, position.y, position.z)
         return compose(Quat(position.w, axis.x, axis.y, axis.z), joint.rest)
@@ -64,13 +73,15 @@ def _relative_twist(joint: Joint, state: JointState, rate: Vec3) -> Vec6:
 def place_links(world: World, listed: Rows[int], count: int) -> None:
     """Of the listed joints, parents first. In short passes, the processor works on several links at once."""
     joints, states, motions = world.joints, world.joint_states, world.motions
+    for number in range(0, count, 4):
+        second, third, fourth = min(number + 1, count - 1), min(number + 2, count - 1), min(number + 3, count - 1)
+        _halve_angles(world, listed[number], listed[second], listed[third], listed[fourth])
     for number in range(count):
-        joint = joints[listed[number]]
-        motions[joint.child].orientation = _turn_in_parent(joint, states[listed[number]].position)
+        index = listed[number]
+        turn = _turn_in_parent(joints[index], states[index].position, world.joint_work[index])
+        motions[joints[index].child].orientation = compose(motions[joints[index].parent].orientation, turn)
     for number in range(count):
-        joint = joints[listed[number]]
-        child = motions[joint.child]
-        child.orientation = compose(motions[joint.parent].orientation, child.orientation)
+        child = motions[joints[listed[number]].child]
         child.pose = Pose(matrix(child.orientation), child.pose.pos)
     for number in range(count):
         joint, state = joints[listed[number]], states[listed[number]]

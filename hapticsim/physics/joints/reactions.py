@@ -36,13 +36,14 @@ def _subtract_rows(world: World, first: int, end: int) -> None:
 @kernel
 def find_reactions(world: World) -> None:
     """Each node's `residual` is used for the wrench that its own joint must supply."""
+    rate = 1.0 / world.dt
     for index in range(world.tree_joints):
         child = world.joints[index].child
         node, body, motion = world.nodes[child], world.bodies[child], world.motions[child]
-        node.residual = Vec6(world.gravity * -body.mass, ZERO)
         if node.active:
-            gained = momentum(body, motion, node.solved - motion.twist)
-            node.residual = (gained - world.joint_work[index].given) / world.dt
+            node.residual = (momentum(body, motion, node.solved - motion.twist) - world.joint_work[index].given) * rate
+        else:
+            node.residual = Vec6(world.gravity * -body.mass, ZERO)
     _subtract_contacts(world)
     own_rows = 0  # the tree joints' own rows come first, and are part of what they carry
     for index in range(len(world.joints) if world.row_count else 0):

@@ -17,6 +17,7 @@ class Body(Struct):
     moves: bool  # false also for a link welded to the world
     jointed: bool  # it is a link, or the root of a tree
     isotropic: bool
+    off_centre: bool  # its frame is not at its centre of mass
     unbounded: bool  # it has a plane
     simple: bool  # it is one piece, and a convex one
     mass: float

@@ -58,6 +58,8 @@ class JointWork(Struct):
     residual: Vec3
     diagonal: Vec3
     mass: float  # what resists a change of rate: armature, damping and PD
+    cosine: float  # of half a hinge's angle
+    sine: float
     first_row: int
     end_row: int
     friction_row: int

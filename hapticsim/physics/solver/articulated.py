@@ -8,7 +8,7 @@ from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import ONES, STILL, ZERO, X, Y, Z, power, twist_at, wrench_from
 from hapticsim.physics.base.vectors import Vec3, Vec6, dot
 from hapticsim.physics.bodies import momentum
-from hapticsim.physics.layout.model import BALL, NONE
+from hapticsim.physics.layout.model import BALL, NONE, Body
 from hapticsim.physics.layout.work import Island, JointWork, Node
 from hapticsim.physics.layout.world import World
 from hapticsim.physics.solver.blocks import accumulate, add_outer, inverted, load, mix, store, with_outer
@@ -87,10 +87,9 @@ def _fold_link(world: World, index: int) -> None:
 
 
 @inlined
-def _unfold_link(world: World, index: int) -> Vec6:
-    body = world.bodies[index]
+def _unfold_link(world: World, body: Body, twist: Vec6) -> Vec6:
+    """From its parent's step to its own."""
     work, dofs = world.joint_work[body.joint], world.joints[body.joint].dofs
-    twist = STILL if body.parent == NONE else world.nodes[body.parent].residual
     if dofs > 0:
         rate = work.step.x - power(twist, work.coupled[0])
         twist, step = twist + work.motions[0] * rate, X * rate
@@ -122,13 +121,12 @@ def solve_tree(world: World, island: Island, started: bool) -> None:
     for rank in range(first, end):
         if world.bodies[world.order[rank]].joint != NONE:
             _fold_link(world, world.order[rank])
+    last, twist = NONE, STILL
     for rank in range(end - 1, first - 1, -1):
         index = world.order[rank]
-        node = world.nodes[index]
-        if world.bodies[index].joint == NONE:
-            node.residual = mix(node.residual, inverted(load(node.diagonal)))
+        node, body = world.nodes[index], world.bodies[index]
+        if body.joint == NONE:
+            twist = mix(node.residual, inverted(load(node.diagonal)))
         else:
-            node.residual = _unfold_link(world, index)
-    for rank in range(first, end):
-        node = world.nodes[world.order[rank]]
-        node.step = twist_at(node.residual, world.motions[world.order[rank]].pose.pos - origin)
+            twist = _unfold_link(world, body, twist if body.parent == last else world.nodes[body.parent].residual)
+        last, node.residual, node.step = index, twist, twist_at(twist, world.motions[index].pose.pos - origin)
