@@ -109,6 +109,8 @@ def _add_bodies(tables: Tables, description: Description, linkage: Linkage, shap
             "start_twist": twist if linkage.moves[index] else [0.0] * 6,
         }
         tables.add("bodies", fields)
+        if index in linkage.jointed and linkage.moves[index] and linkage.root[index] == index:
+            tables.add("roots", {"": index})
         sizes.append(math.hypot(*fields.get("box_half", ())))
         if fields.get("unbounded"):
             tables.add("grounds", {"": index})
@@ -171,6 +173,7 @@ def _joint_frames(description: Description, linkage: Linkage, joint: Joint) -> C
     if joint.type in ("hinge", "slider"):
         across = rotation(turning_z_to(joint.axis))[:, 0]
         axes = np.array([joint.axis, across, np.cross(joint.axis, across)])
+    x, y, z = axes[0] @ rot
     rest = product(_inverse(turn), description.bodies[joint.child].orientation)
     return {
         "parent": len(description.bodies) if joint.parent == WORLD else joint.parent,
@@ -179,7 +182,7 @@ def _joint_frames(description: Description, linkage: Linkage, joint: Joint) -> C
         "child_anchor": (joint.anchor - linkage.centres[joint.child]) @ linkage.rotations[joint.child],
         "axes": axes @ rot,
         "rest": rest,
-        "opposite": product((0.0, *axes[0] @ rot), rest),
+        "opposite": product((0.0, x, y, z), rest),
     }
 
 

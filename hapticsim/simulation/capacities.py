@@ -14,7 +14,7 @@ from hapticsim.simulation.shapes import Shapes
 
 CONSTANT = (
     *("bodies", "pieces", "vertices", "packs", "spokes", "faces", "corners", "mesh_points", "triangles", "bounds"),
-    *("materials", "overrides", "excluded", "grounds", "joints", "feedbacks", "servos", "tools"),
+    *("materials", "overrides", "excluded", "grounds", "roots", "joints", "feedbacks", "servos", "tools"),
 )
 INPUTS = ("grip", "buttons", "applied", "effort", "target", "target_velocity", "gains", "servo")
 SPARE_CONTACTS = 256

@@ -20,6 +20,11 @@ from hapticsim.simulation.tables import numbers
 ENGINE_VERSION = 3  # goes up with any change to the results or to what a snapshot holds
 
 
+def _word(column: NDArray[np.int64]) -> memoryview:
+    """The first number of a column, in a form that Python reads several times faster."""
+    return np.ndarray(1, np.int64, column[:1]).data
+
+
 class Engine:
     """Inputs are held until changed. Outputs are valid after every call."""
 
@@ -50,7 +55,7 @@ class Engine:
         self.touch, self.held = numbers(tables["feel"]), world.held.array
         self._framed = [array.reshape(-1) for array in framed if array.size]
         self._events, self._header = numbers(tables["events"]), tables["header"]
-        self._tick, self._age, self._fault = self._header["tick"], self._header["age"], self._header["fault"]
+        self._tick, self._age, self._fault = (_word(self._header[name]) for name in ("tick", "age", "fault"))
         self._snapshot = [
             (
                 tables[name].view(np.uint8),
@@ -60,7 +65,7 @@ class Engine:
             for name in SNAPSHOT
         ]
         root = np.frombuffer(world._memory, World._kind.dtype, 1)
-        self._written, self._taken = root["events_written"], root["events_taken"]
+        self._written, self._taken = _word(root["events_written"]), _word(root["events_taken"])
         self._mapping, self._reset_inputs, self._start_inputs = (
             world.mapping.array,
             input_words(world),
@@ -69,16 +74,16 @@ class Engine:
 
     @property
     def tick(self) -> int:
-        return int(self._tick[0])
+        return self._tick[0]
 
     @property
     def time(self) -> float:
         """Since the last reset."""
-        return int(self._age[0]) / self.model.rate
+        return self._age[0] / self.model.rate
 
     @property
     def pending_events(self) -> int:
-        return int(self._written[0] - self._taken[0])
+        return self._written[0] - self._taken[0]
 
     def step(self, ticks: int = 1) -> int:
         """Returns the fault, or 0. A fault stays until a reset."""
@@ -88,7 +93,7 @@ class Engine:
         return self._step(jobs.TICKS_WHILE_EVENTS_FIT, ticks)
 
     def fault_message(self) -> str:
-        return self.model.fault_message(int(self._fault[0]))
+        return self.model.fault_message(self._fault[0])
 
     def digest(self) -> int:
         return self._command(jobs.DIGEST, 0)
@@ -126,7 +131,7 @@ class Engine:
             (table, (table if count is None else table[: count[0] * size]).copy())
             for table, count, size in self._snapshot
         ]
-        written = int(self._written[0])
+        written = self._written[0]
         fault = self._step(jobs.FORWARD, 1)
         nodes, joints, work = self.world.nodes.array[:-1], self.world.joints.array, self.world.joint_work.array
         bodies = np.where(nodes["active"][:, None], nodes["solved"] - nodes["start"], 0.0) * self.model.rate
@@ -150,8 +155,8 @@ class Engine:
 
     def take_events(self, out: Floats) -> int:
         """Those that are next to each other in the ring; call again while any are pending."""
-        written, size = int(self._written[0]), len(self._events)
-        taken = max(int(self._taken[0]), written - size)
+        written, size = self._written[0], len(self._events)
+        taken = max(self._taken[0], written - size)
         count = min(written - taken, len(out), size - taken % size)
         out[:count] = self._events[taken % size : taken % size + count]
         self._taken[0] = taken + count

@@ -76,15 +76,19 @@ class Simulation:
     def step(self, ticks: int = 1) -> None:
         """Raises SimulationError if a value is not finite, a buffer is full or the controller fails."""
         engine, controller = self._engine, self._controller
-        if operator.index(ticks) < 0:
+        if (left := operator.index(ticks)) < 0:
             raise ValueError(f"cannot step {ticks} ticks: time only runs forwards")
-        end = engine.tick + ticks
-        while (left := end - engine.tick) > 0:
+        while left > 0:
             if controller and (failure := controller.run()):
                 raise SimulationError(f"at {self.time:g} s {failure}") from controller.error
-            fault = engine.step_while_events_fit(1 if controller else min(left, _LONGEST_CALL))
-            self._collect_events()
-            self._check(fault)
+            if controller or left == 1:
+                fault, left = engine.step(), left - 1
+            else:
+                before, fault = engine.tick, engine.step_while_events_fit(min(left, _LONGEST_CALL))
+                left -= engine.tick - before
+            if fault or engine.pending_events:
+                self._collect_events()
+                self._check(fault)
 
     def forward(self) -> None:
         """Fill in the accelerations of joints and bodies, as they are now. Nothing else changes."""

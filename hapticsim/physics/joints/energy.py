@@ -28,11 +28,9 @@ def _is_stepped(world: World, index: int) -> bool:
 @kernel
 def expect_energy(world: World) -> None:
     """Before the bodies move: each tree's kinetic energy after the solve, less the work of those forces."""
-    for number in range(world.awake_count):
-        index = world.awake[number]
-        if world.bodies[index].jointed and world.bodies[index].root == index:
-            tally = world.nodes[index].tally
-            tally.allowed, tally.energy, tally.mass, tally.momentum, tally.expected = STILL, STILL, 0.0, ZERO, ZERO
+    for number in range(len(world.roots)):
+        tally = world.nodes[world.roots[number]].tally
+        tally.allowed, tally.energy, tally.mass, tally.momentum, tally.expected = STILL, STILL, 0.0, ZERO, ZERO
     for number in range(world.awake_count):
         index = world.awake[number]
         body, motion, node = world.bodies[index], world.motions[index], world.nodes[index]
@@ -53,10 +51,8 @@ def remove_surplus(world: World) -> None:
             tally.energy += motion.twist * moving
             tally.momentum += moving.linear
             tally.mass += body.mass
-    for number in range(world.awake_count):
-        index = world.awake[number]
-        if world.bodies[index].jointed and world.bodies[index].root == index:
-            _settle_account(world, index)
+    for number in range(len(world.roots)):
+        _settle_account(world, world.roots[number])
     for number in range(world.awake_count):
         index = world.awake[number]
         if _is_stepped(world, index):

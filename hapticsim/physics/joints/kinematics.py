@@ -84,10 +84,12 @@ def place_links(world: World, listed: Rows[int], count: int) -> None:
         child = motions[joints[listed[number]].child]
         child.pose = Pose(matrix(child.orientation), child.pose.pos)
     for number in range(count):
+        joint = joints[listed[number]]
+        _hang_link(world, joint, states[listed[number]])
+        turn_inertia(world.bodies[joint.child], motions[joint.child])
+    for number in range(count):
         joint, state = joints[listed[number]], states[listed[number]]
         parent, child = motions[joint.parent], motions[joint.child]
-        turn_inertia(world.bodies[joint.child], child)
-        _hang_link(world, joint, state)
         carried = twist_at(parent.twist, child.pose.pos - parent.pose.pos)
         child.twist = carried + _relative_twist(joint, state, state.rate)
 

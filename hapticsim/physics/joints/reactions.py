@@ -59,9 +59,9 @@ def find_reactions(world: World) -> None:
     for index in range(world.tree_joints - 1, -1, -1):
         joint, state = world.joints[index], world.joint_states[index]
         if world.nodes[joint.child].active or not world.bodies[joint.child].moves:
-            arm = world.motions[joint.child].pose.pos - state.anchor
-            state.reaction = wrench_from(world.nodes[joint.child].residual, arm)
+            wrench, at = world.nodes[joint.child].residual, world.motions[joint.child].pose.pos
+            state.reaction = wrench_from(wrench, at - state.anchor)
+        else:
+            wrench, at = state.reaction, state.anchor
         if world.bodies[joint.parent].joint != NONE:
-            world.nodes[joint.parent].residual += wrench_from(
-                state.reaction, state.anchor - world.motions[joint.parent].pose.pos
-            )
+            world.nodes[joint.parent].residual += wrench_from(wrench, at - world.motions[joint.parent].pose.pos)

@@ -36,19 +36,18 @@ def _prepare(world: World) -> None:
 
 
 @kernel
-def _place(world: World, everything: bool) -> None:
-    listed, count = world.integers, 0
+def _list_links(world: World, everything: bool) -> int:
+    count = 0
     for index in range(world.tree_joints):
         if everything or (_is_active(world, index) and not world.nodes[world.joints[index].child].explicit):
-            listed[count], count = index, count + 1
-    place_links(world, listed, count)
-    for index in range(world.tree_joints, len(world.joints)):
-        if everything or _is_active(world, index):
-            measure_loop(world, index)
+            world.integers[count], count = index, count + 1
+    return count
 
 
 @kernel
-def _advance(world: World) -> None:
+def _advance(world: World) -> int:
+    """It lists the tree joints that it has moved, as `_list_links` would."""
+    dt, count = world.dt, 0
     for index in range(len(world.joints)):
         if not _is_active(world, index):
             continue
@@ -59,10 +58,12 @@ def _advance(world: World) -> None:
             continue
         speed = world.target_velocity[joint.index]
         if speed != 0.0 and joint.kind != BALL:
-            world.target[joint.index] = Quat(world.target[joint.index].w + speed * world.dt, 0.0, 0.0, 0.0)
+            world.target[joint.index] = Quat(world.target[joint.index].w + speed * dt, 0.0, 0.0, 0.0)
         if index < world.tree_joints:
-            state.position = moved_position(joint, state.position, work.drift * world.dt)
+            state.position = moved_position(joint, state.position, work.drift * dt)
             state.rate, state.change = state.rate + work.change, work.drift - state.rate
+            world.integers[count], count = index, count + 1
+    return count
 
 
 @kernel
@@ -83,9 +84,11 @@ def run_joints(world: World, job: int, flag: int) -> int:
             find_reactions(world)
         expect_energy(world)
     else:
-        if job != PLACE_LINKS:
-            _advance(world)
-        _place(world, job == PLACE_LINKS and flag != 0)
+        everything = job == PLACE_LINKS and flag != 0
+        place_links(world, world.integers, _list_links(world, everything) if job == PLACE_LINKS else _advance(world))
+        for index in range(world.tree_joints, len(world.joints)):
+            if everything or _is_active(world, index):
+                measure_loop(world, index)
         if job != PLACE_LINKS:
             remove_surplus(world)
     return 0

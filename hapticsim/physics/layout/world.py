@@ -139,6 +139,7 @@ class World(Struct):
     overrides: Rows[Override]
     excluded: Rows[int]  # sorted keys: the lower body × 2³² + the higher
     grounds: Rows[int]  # bodies that have a plane
+    roots: Rows[int]  # of trees that move
     joints: Rows[Joint]
     feedbacks: Rows[Feedback]
     servos: Rows[Servo]
