@@ -11,7 +11,7 @@ from hapticsim.physics.bodies import momentum
 from hapticsim.physics.layout.model import BALL, NONE, Body
 from hapticsim.physics.layout.work import Island, JointWork, Node
 from hapticsim.physics.layout.world import World
-from hapticsim.physics.solver.blocks import accumulate, add_outer, inverted, load, mix, store, with_outer
+from hapticsim.physics.solver.blocks import add_outer, inverted, load, mix, plus, store, with_outer
 from hapticsim.physics.solver.rows import row_curvature
 
 
@@ -43,11 +43,12 @@ def _load_residual(world: World, index: int, origin: Vec3, started: bool) -> Non
         node.push - momentum(body, motion, node.solved - node.start) if started else node.push, arm
     )
     if body.joint != NONE:
-        work, motions = world.joint_work[body.joint], world.joint_states[body.joint].motions
-        work.residual, work.diagonal = work.push - work.change * work.mass, ONES * work.mass
-        work.motions[0] = twist_at(motions[0], -arm)
+        work, motions, back = world.joint_work[body.joint], world.joint_states[body.joint].motions, -arm
+        work.residual = work.push - work.change * work.mass if started else work.push
+        work.diagonal = ONES * work.mass
+        work.motions[0] = twist_at(motions[0], back)
         for axis in range(1, 3 if world.joints[body.joint].kind == BALL else 1):
-            work.motions[axis] = twist_at(motions[axis], -arm)
+            work.motions[axis] = twist_at(motions[axis], back)
 
 
 @inlined
@@ -83,7 +84,7 @@ def _fold_link(world: World, index: int) -> None:
     if body.parent != NONE:
         parent = world.nodes[body.parent]
         parent.residual += node.residual - resisted * wanted
-        accumulate(parent.diagonal, with_outer(load(node.diagonal), resisted, -coupled))
+        store(parent.diagonal, with_outer(plus(parent.diagonal, load(node.diagonal)), -resisted, coupled))
 
 
 @inlined

@@ -21,9 +21,14 @@ def store(rows: Rows[Vec6], six: Six) -> None:
 
 
 @inlined
-def accumulate(rows: Rows[Vec6], six: Six) -> None:
+def plus(rows: Rows[Vec6], six: Six) -> Six:
     a, b, c, d, e, f = six
-    store(rows, (rows[0] + a, rows[1] + b, rows[2] + c, rows[3] + d, rows[4] + e, rows[5] + f))
+    return rows[0] + a, rows[1] + b, rows[2] + c, rows[3] + d, rows[4] + e, rows[5] + f
+
+
+@inlined
+def accumulate(rows: Rows[Vec6], six: Six) -> None:
+    store(rows, plus(rows, six))
 
 
 @inlined
