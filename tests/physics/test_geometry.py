@@ -213,3 +213,26 @@ def test_a_ring_hangs_in_a_ring():
     sim = simulate(upper, body("a", [0, 0, -0.035], ring, orientation=turned(0, np.pi / 2, 0)))
     sim.step(1000)
     assert sim.body("a").position == pytest.approx([0, 0, -0.04], abs=5e-4)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_patch_that_is_carried_along_is_as_deep_as_one_found_afresh(seed):
+    """Two hulls at rest on one another are nudged by less than makes them be collided again."""
+    rng = np.random.default_rng(seed)
+    lower, upper = (turned_hull(size) for size in ([0.2, 0.2, 0.05], [0.05, 0.04, 0.03]))
+    pose = {"orientation": turned(*rng.uniform(-1, 1, 3) * (seed > 0))}
+    sim = simulate(
+        body("a", [0, 0, 0.06], upper, mass=0.1, **pose), body("b", [0, 0, -0.025], lower, fixed=True), sleep=False
+    )
+    sim.step(1500)
+    engine = sim._engine
+    contact, rested = engine.world.contacts[engine.world.live[0]], engine.pose[0].copy()
+    marked, depths = numbers(contact.marked_field), []
+    nudged = rested + rng.uniform(-1, 1, 7) * np.repeat([2e-7, 1e-6], [3, 4])
+    for carried in (True, False):
+        engine.set_body(0, nudged, np.zeros(6))
+        contact.marked &= carried
+        engine.step()
+        assert (numbers(contact.marked_field) == marked).all() == carried
+        depths.append(sorted(numbers(corner(contact, n)) @ numbers(contact.field) for n in range(contact.count)))
+    assert depths[0] == pytest.approx(depths[1], abs=1e-11)

@@ -341,3 +341,34 @@ def test_a_gyroscope_precesses_and_keeps_its_spin(spin):
     axis, pace = rotation(sim.body("a"))[:, 2], G * 0.01 / (0.04**2 / 2 * spin)
     assert sim.body("a").angular_velocity @ axis == pytest.approx(spin, rel=0.01)
     assert axis == pytest.approx([np.cos(pace), np.sin(pace), 0], abs=0.04)
+
+
+@pytest.mark.parametrize("root", ["world", None])
+@pytest.mark.parametrize(("seed", "count", "spacing"), [(0, 6, 0.1), (1, 25, 0.1), (2, 25, 3.0)])
+def test_a_tree_moves_alike_whether_or_not_something_is_tied_to_it(seed, count, spacing, root):
+    """A ball's cone that is never reached does nothing, but it takes the tree to the general solve."""
+    rng = np.random.default_rng(seed)
+    places = np.cumsum(rng.normal(size=(count, 3)), axis=0) * spacing
+    links = [
+        box(f"l{n}", place, rng.uniform(0.01, 0.1, 3), mass=10 ** rng.uniform(-2, 1), collides_with=[])
+        for n, place in enumerate(places)
+    ]
+    joints = []
+    for n in range(0 if root else 1, count):
+        kind, parent = (
+            rng.choice(["hinge", "hinge", "slider", "ball", "fixed"][: 5 if n else 2]),
+            n - rng.integers(1, 3),
+        )
+        more = (
+            {"limits": [-0.02, 0.03], "friction": 0.01, "velocity": rng.normal()} if kind in ("hinge", "slider") else {}
+        )
+        anchor, axis = places[n] + rng.normal(size=3) * 0.03, rng.normal(size=3)
+        joints.append(joint(f"j{n}", str(kind), f"l{max(parent, 0)}" if n else root, f"l{n}", anchor, axis, **more))
+    ends = []
+    for cone in ({}, {"limits": [0, 3]}):
+        tip = joint("tip", "ball", "l1", "tip", places[1], **cone)
+        sim = simulate(*links, box("tip", places[1] + 0.05, collides_with=[]), joints=[*joints, tip])
+        sim.step(50)
+        assert sim._engine.world.islands[0].untied == (not cone)
+        ends.append([[*each.velocity, *each.angular_velocity] for each in sim.bodies])
+    assert np.array(ends[0]) == pytest.approx(np.array(ends[1]), abs=1e-7)
