@@ -21,6 +21,7 @@ from hapticsim.simulation.model import Model
 from hapticsim.simulation.shapes import ENDLESS, Shapes
 from hapticsim.simulation.tables import Columns, Tables, numbers
 
+GIMBAL_SHARE = 0.01  # of the inertia of what a gimbal carries: its outer hinge has less only within 6° of lock
 JOINT_RATIO = 1000.0  # k dt² / m of limits, dry friction and loops
 LEAST_JOINT_STIFFNESS = {True: 1e7, False: 1e6}  # N/m for a slider, else N m/rad
 
@@ -201,6 +202,7 @@ def _add_joint(tables: Tables, description: Description, linkage: Linkage, index
         "damping": joint.damping,
         "friction": joint.friction,
         "armature": joint.armature,
+        "least_inertia": GIMBAL_SHARE * linkage.gimballed[index],
         "max_effort": min(joint.max_effort, HUGE),
         "stiffness": max(per_step * load, LEAST_JOINT_STIFFNESS[joint.type == "slider"]),
         "lightness": 1 / max(linkage.rigid(joint.child).felt_by(joint), 1e-3 * load, 1e-30),

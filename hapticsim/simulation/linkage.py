@@ -70,6 +70,21 @@ class Linkage:
         self.places = {index: place for place, index in enumerate(self.order)}
         self.jointed = {body for joint in joints for body in (joint.parent, joint.child)}
         self.loads = [self.carried[joint.child].felt_by(joint) for joint in joints]
+        self.gimballed = self._find_gimballed(joints)
+
+    def _find_gimballed(self, joints: tuple[Joint, ...]) -> list[float]:
+        """For each hinge: the least moment of inertia of the body that it turns through two further hinges."""
+        found = [0.0] * len(joints)
+
+        def hinge_above(body: int) -> int | None:
+            place = None if body == WORLD else self.joint_of.get(self.weld[body])
+            return None if place is None or joints[self.order[place]].type != "hinge" else self.order[place]
+
+        for inner in (joints[index] for index in self.order[: self.tree_joints]):
+            middle = hinge_above(inner.parent) if inner.type == "hinge" else None
+            if middle is not None and (outer := hinge_above(joints[middle].parent)) is not None:
+                found[outer] = max(found[outer], np.linalg.eigvalsh(self.rigid(inner.child).central_inertia())[0])
+        return found
 
     def rigid(self, body: int) -> Lump:
         """All that moves as one with a body."""

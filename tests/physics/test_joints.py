@@ -4,7 +4,21 @@ import numpy as np
 import pytest
 
 from hapticsim import SimulationError
-from physics.scenes import FLOOR, G, ball, box, energy, force_on, friction, momenta, rod, rotation, simulate, turned
+from physics.scenes import (
+    FLOOR,
+    G,
+    ball,
+    box,
+    energy,
+    follow,
+    force_on,
+    friction,
+    momenta,
+    rod,
+    rotation,
+    simulate,
+    turned,
+)
 
 norm = np.linalg.norm
 WEIGHTLESS = (0, 0, 0)
@@ -372,3 +386,19 @@ def test_a_tree_moves_alike_whether_or_not_something_is_tied_to_it(seed, count, 
         assert sim._engine.world.islands[0].untied == (not cone)
         ends.append([[*each.velocity, *each.angular_velocity] for each in sim.bodies])
     assert np.array(ends[0]) == pytest.approx(np.array(ends[1]), abs=1e-7)
+
+
+def test_a_limb_on_three_light_hinges_gains_no_energy_in_gimbal_lock():
+    limb = box("limb", [0, 0, -0.2], [0.06, 0.08, 0.3], mass=2)
+    rings = [ball(name, [0, 0, 0], 0.01, mass=1e-9, collides_with=[]) for name in ("outer", "inner")]
+    for miss in np.logspace(-5, 0, 11):
+        hinges = [
+            joint("x", "hinge", "world", "outer", [0, 0, 0], [1, 0, 0], velocity=miss),
+            joint("y", "hinge", "outer", "inner", [0, 0, 0], [0, 1, 0], velocity=11),
+            joint("z", "hinge", "inner", "limb", [0, 0, 0], [0, 0, 1]),
+        ]
+        sim = simulate(limb, *rings, joints=hinges)
+        start, kinetic = energy(sim.bodies), energy(sim.bodies, WEIGHTLESS)
+        seen = follow(sim, lambda sim=sim: [energy(sim.bodies[:1]), sim.bodies[0].position[2]], 1000, 2)
+        assert seen[:, 1].max() > 0  # past the horizontal, where the first and last axes line up
+        assert seen[:, 0].max() - start < 0.01 * kinetic

@@ -48,7 +48,7 @@ def test_real_robots_accelerate_as_in_pinocchio(robots, name, fixed):
     assert sweep.acceleration_error(sweep.bare_dynamics(robots[name]), fixed) < 1e-8
 
 
-@pytest.mark.parametrize("name", ["panda.urdf", "solo12.urdf", "talos_reduced.urdf"])
+@pytest.mark.parametrize("name", ["panda.urdf", "solo12.urdf", "talos_reduced.urdf", "human.urdf"])
 def test_real_robots_run_calmly(robots, name):
     calm, _, line = sweep.check(robots[name])
     assert calm, line

@@ -148,6 +148,7 @@ class Joint(Struct):
     damping: float
     friction: float
     armature: float
+    least_inertia: float  # that a step assumes along it, so that gimbal lock gives finite rates
     max_effort: float
     stiffness: float  # of its limits, dry friction and mimicry
     lightness: float

@@ -266,6 +266,11 @@ def fail(world: World, kind: int, body: int) -> None:
 
 
 @inlined
+def least_inertia(world: World, joint: int) -> float:
+    return 0.0 if world.instant else world.joints[joint].least_inertia
+
+
+@inlined
 def is_powered(world: World, joint: Joint) -> bool:
     effort, gains = world.effort[joint.index], world.gains[joint.index]
     return (abs(effort.x) + abs(effort.y)) + (abs(effort.z) + (gains.kp + gains.kd)) != 0.0

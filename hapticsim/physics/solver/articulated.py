@@ -5,12 +5,12 @@ mass, so a link hands its articulated inertia to its parent as it is.
 """
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import ONES, STILL, ZERO, X, Y, Z, power, twist_at, wrench_from
+from hapticsim.physics.base.algebra import ONES, STILL, ZERO, X, Y, Z, larger, power, twist_at, wrench_from
 from hapticsim.physics.base.vectors import Vec3, Vec6, dot
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.layout.model import BALL, NONE, Body
 from hapticsim.physics.layout.work import Island, JointWork, Node
-from hapticsim.physics.layout.world import World
+from hapticsim.physics.layout.world import World, least_inertia
 from hapticsim.physics.solver.blocks import add_outer, inverted, load, mix, plus, store, with_outer
 from hapticsim.physics.solver.rows import row_curvature
 
@@ -52,11 +52,11 @@ def _load_residual(world: World, index: int, origin: Vec3, started: bool) -> Non
 
 
 @inlined
-def _free_axis(node: Node, work: JointWork, axis: int) -> tuple[Vec6, float]:
+def _free_axis(node: Node, work: JointWork, axis: int, least: float) -> tuple[Vec6, float]:
     """What the link resists the axis with, and the change of its rate if the parent kept its own."""
     motion = work.motions[axis]
     resisted = mix(motion, load(node.diagonal))
-    lightness = 1.0 / (power(motion, resisted) + work.diagonal[axis])
+    lightness = 1.0 / larger(least, power(motion, resisted) + work.diagonal[axis])
     work.coupled[axis] = resisted * lightness
     return resisted, (power(motion, node.residual) + work.residual[axis]) * lightness
 
@@ -65,7 +65,7 @@ def _free_axis(node: Node, work: JointWork, axis: int) -> tuple[Vec6, float]:
 def _free_ball(node: Node, work: JointWork) -> None:
     """Its last two axes."""
     for axis in range(2, 0, -1):
-        resisted, wanted = _free_axis(node, work, axis)
+        resisted, wanted = _free_axis(node, work, axis, 0.0)
         add_outer(node.diagonal, -resisted, work.coupled[axis])
         node.residual -= resisted * wanted
         work.step += (Y if axis == 1 else Z) * wanted
@@ -79,7 +79,7 @@ def _fold_link(world: World, index: int) -> None:
     if dofs > 1:
         _free_ball(node, work)
     if dofs > 0:
-        resisted, wanted = _free_axis(node, work, 0)
+        resisted, wanted = _free_axis(node, work, 0, least_inertia(world, body.joint))
         coupled, work.step = work.coupled[0], Vec3(wanted, work.step.y, work.step.z)
     if body.parent != NONE:
         parent = world.nodes[body.parent]
