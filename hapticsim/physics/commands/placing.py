@@ -53,7 +53,7 @@ def _follow_mimics(world: World, leader: int) -> None:
         if joint.mimic != NONE and (leader == NONE or joint.mimic == leader):
             followed = world.joint_states[joint.mimic]
             state.position = Quat(joint.multiplier * followed.position.w + joint.offset, 0.0, 0.0, 0.0)
-            state.rate = X * (joint.multiplier * followed.rate.x)
+            state.rate, state.change = X * (joint.multiplier * followed.rate.x), ZERO
 
 
 @kernel
@@ -66,7 +66,7 @@ def reset(world: World) -> None:
         place(world, index, body.start_position, body.start_orientation)
         motion.twist, motion.awake, motion.still, motion.ring = body.start_twist, body.moves, 0, index
         motion.moved, motion.sink, motion.calm, motion.surplus = 0.0, 0.0, 0.0, 0.0
-        motion.spin_change = ZERO
+        motion.spin_change, motion.inner = ZERO, 0.0
         leaf.low, leaf.high, leaf.height = ONES * HUGE, ONES * -HUGE, -1
         world.branches[count + index].parent = count + index + 1
     for index in range(len(world.joints)):
@@ -85,6 +85,7 @@ def reset(world: World) -> None:
 @kernel
 def _disturb(world: World, index: int) -> None:
     """Wake a body, or for a fixed one all, and let go of whatever would pull it back."""
+    world.motions[world.bodies[index].root].surplus = 0.0  # an earlier motion's loss is not made up to this one
     list_bodies(world)
     for other in range(len(world.bodies)):
         if other == index or not world.bodies[index].moves:
@@ -106,6 +107,7 @@ def set_body(world: World, index: int, with_pose: bool) -> None:
         move_to(world, index, vector(pose.position) + motion.pose.rot @ body.centre)
     if body.moves:
         motion.twist = twist_at(Vec6(vector(velocity.linear), vector(velocity.angular)), motion.pose.rot @ body.centre)
+    motion.spin_change = ZERO
     _disturb(world, index)
 
 
@@ -116,5 +118,6 @@ def set_joint(world: World, in_scene: int) -> None:
         index += 1
     joint, state = world.joints[index], world.joint_states[index]
     state.position, state.rate = world.joint_position[joint.index], vector(world.joint_velocity[joint.index])
+    state.change = ZERO
     _follow_mimics(world, index)
     _disturb(world, joint.child)

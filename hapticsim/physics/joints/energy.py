@@ -9,13 +9,14 @@ constant.
 import math
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import STILL, ZERO, larger, smaller, total
+from hapticsim.physics.base.algebra import STILL, ZERO, X, larger, smaller, total
 from hapticsim.physics.base.vectors import Vec6, dot
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.world import World
 
 MEMORY = 1.0  # s for which a loss that cannot be made up at once is remembered
+FORGETTING = 4  # that loss shrinks with this power of the energy that braking leaves, so a braked tree stays slow
 MOST_GAIN = 1.002  # of a tree's rates in a tick: one that has all but stopped is not restarted
 ROUNDING = 1e-14
 
@@ -27,7 +28,7 @@ def _is_stepped(world: World, index: int) -> bool:
 
 @kernel
 def expect_energy(world: World) -> None:
-    """Before the bodies move: each tree's kinetic energy after the solve, less the work of those forces."""
+    """Before bodies move: each tree's kinetic energy after the solve, less the work of those forces and ballast."""
     for number in range(len(world.roots)):
         tally = world.nodes[world.roots[number]].tally
         tally.allowed, tally.energy, tally.mass, tally.momentum, tally.expected = STILL, STILL, 0.0, ZERO, ZERO
@@ -38,6 +39,11 @@ def expect_energy(world: World) -> None:
             tally, moving = world.nodes[body.root].tally, momentum(body, motion, node.solved)
             tally.allowed += node.solved * moving - node.whirl * (motion.twist + node.solved)
             tally.expected += moving.linear - node.whirl.linear
+    for index in range(world.tree_joints if world.ballasted else 0):
+        child, work = world.joints[index].child, world.joint_work[index]
+        if world.nodes[child].active:
+            stored = work.ballast * work.change.x * (2.0 * world.joint_states[index].rate.x + work.change.x)
+            world.nodes[world.bodies[child].root].tally.allowed += Vec6(X * stored, ZERO)
 
 
 @kernel
@@ -60,7 +66,10 @@ def remove_surplus(world: World) -> None:
             tally = world.nodes[body.root].tally
             motion.twist = motion.twist * tally.factor + Vec6(tally.shift, ZERO)
             if body.joint != NONE:
-                world.joint_states[body.joint].rate *= tally.factor
+                state = world.joint_states[body.joint]
+                state.rate, state.change = state.rate * tally.factor, state.change * tally.factor
+            else:
+                motion.spin_change *= tally.factor
 
 
 @kernel
@@ -76,8 +85,10 @@ def _settle_account(world: World, root: int) -> None:
     energy = 0.5 * total(tally.energy.linear + tally.energy.angular)
     inner = energy - 0.5 * tally.mass * dot(actual, actual)
     allowed = 0.5 * (total(tally.allowed.linear + tally.allowed.angular) - tally.mass * dot(wanted, wanted))
-    surplus = motion.surplus + inner - allowed
+    unbraked = motion.inner + dot(world.gravity, tally.expected - wanted * tally.mass) * world.dt
+    kept = larger(allowed, 0.0) / unbraked if larger(allowed, 0.0) < unbraked else 1.0
+    surplus = motion.surplus * kept**FORGETTING + inner - allowed
     if abs(surplus) > ROUNDING * energy and inner > ROUNDING * energy:
         tally.factor = smaller(math.sqrt(larger(1.0 - surplus / inner, 0.0)), MOST_GAIN)
     motion.surplus = smaller(surplus + inner * (tally.factor**2 - 1.0), 0.0) * (1.0 - world.dt / MEMORY)
-    tally.shift = wanted - actual * tally.factor
+    motion.inner, tally.shift = inner * tally.factor**2, wanted - actual * tally.factor

@@ -183,7 +183,7 @@ def add_laws(world: World, index: int) -> None:
     """A joint's rows follow each other, from `first_row` to `end_row`."""
     joint, work = world.joints[index], world.joint_work[index]
     work.push, work.change, work.mass, work.stiff = ZERO, ZERO, joint.armature, False
-    work.first_row, work.friction_row = world.row_count, NONE
+    work.first_row, work.friction_row, work.ballast = world.row_count, NONE, 0.0
     if not joint.limp or is_powered(world, joint):
         _add_rows(world, index)
     work.end_row = world.row_count

@@ -21,7 +21,7 @@ def _is_active(world: World, index: int) -> bool:
 
 @kernel
 def _prepare(world: World) -> None:
-    listed, count = world.integers, 0
+    listed, count, world.ballasted = world.integers, 0, False
     for index in range(len(world.joints)):
         if _is_active(world, index):
             add_laws(world, index)

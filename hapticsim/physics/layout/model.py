@@ -148,7 +148,7 @@ class Joint(Struct):
     damping: float
     friction: float
     armature: float
-    least_inertia: float  # that a step assumes along it, so that gimbal lock gives finite rates
+    least_inertia: float  # that a step assumes along it while it turns too fast to follow, as in gimbal lock
     max_effort: float
     stiffness: float  # of its limits, dry friction and mimicry
     lightness: float

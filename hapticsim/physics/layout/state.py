@@ -36,6 +36,7 @@ class Motion(Struct):
     calm: float  # m/s when it became slow
     ring: int  # the next body of its sleeping island
     surplus: float  # J that stepping has added to the tree whose root it is
+    inner: float  # J: that tree's kinetic energy, less that of its centre of mass if it floats
 
 
 class Branch(Struct):

@@ -58,6 +58,7 @@ class JointWork(Struct):
     residual: Vec3
     diagonal: Vec3
     mass: float  # what resists a change of rate: armature, damping and PD
+    ballast: float  # the part of `mass` that is only lent
     cosine: float  # of half a hinge's angle
     sine: float
     first_row: int

@@ -197,6 +197,7 @@ class World(Struct):
     live_count: int
     row_count: int
     instant: bool  # accelerations are wanted, not a step: damping and PD are explicit
+    ballasted: bool  # some joint has ballast
     time: float  # s since the reset, at which the targets are wanted
     nodes: Rows[Node]
     locals: Rows[Local]
@@ -263,11 +264,6 @@ def run(world: World, stage: int, first: int, second: int) -> int:
 def fail(world: World, kind: int, body: int) -> None:
     if world.header[0].fault == 0:
         world.header[0].fault = kind + 16 * body
-
-
-@inlined
-def least_inertia(world: World, joint: int) -> float:
-    return 0.0 if world.instant else world.joints[joint].least_inertia
 
 
 @inlined

@@ -5,12 +5,13 @@ mass, so a link hands its articulated inertia to its parent as it is.
 """
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import ONES, STILL, ZERO, X, Y, Z, larger, power, twist_at, wrench_from
+from hapticsim.physics.base.algebra import ONES, STILL, ZERO, X, Y, Z, power, twist_at, wrench_from
 from hapticsim.physics.base.vectors import Vec3, Vec6, dot
 from hapticsim.physics.bodies import momentum
+from hapticsim.physics.joints.ballast import with_ballast
 from hapticsim.physics.layout.model import BALL, NONE, Body
-from hapticsim.physics.layout.work import Island, JointWork, Node
-from hapticsim.physics.layout.world import World, least_inertia
+from hapticsim.physics.layout.work import Island, Node
+from hapticsim.physics.layout.world import World
 from hapticsim.physics.solver.blocks import add_outer, inverted, load, mix, plus, store, with_outer
 from hapticsim.physics.solver.rows import row_curvature
 
@@ -52,20 +53,24 @@ def _load_residual(world: World, index: int, origin: Vec3, started: bool) -> Non
 
 
 @inlined
-def _free_axis(node: Node, work: JointWork, axis: int, least: float) -> tuple[Vec6, float]:
+def _free_axis(world: World, node: Node, joint: int, axis: int) -> tuple[Vec6, float]:
     """What the link resists the axis with, and the change of its rate if the parent kept its own."""
+    work = world.joint_work[joint]
     motion = work.motions[axis]
     resisted = mix(motion, load(node.diagonal))
-    lightness = 1.0 / larger(least, power(motion, resisted) + work.diagonal[axis])
+    inertia, impulse = power(motion, resisted) + work.diagonal[axis], power(motion, node.residual) + work.residual[axis]
+    inertia, impulse = with_ballast(world, joint, inertia, impulse)
+    lightness = 1.0 / inertia
     work.coupled[axis] = resisted * lightness
-    return resisted, (power(motion, node.residual) + work.residual[axis]) * lightness
+    return resisted, impulse * lightness
 
 
 @kernel
-def _free_ball(node: Node, work: JointWork) -> None:
+def _free_ball(world: World, node: Node, joint: int) -> None:
     """Its last two axes."""
+    work = world.joint_work[joint]
     for axis in range(2, 0, -1):
-        resisted, wanted = _free_axis(node, work, axis, 0.0)
+        resisted, wanted = _free_axis(world, node, joint, axis)
         add_outer(node.diagonal, -resisted, work.coupled[axis])
         node.residual -= resisted * wanted
         work.step += (Y if axis == 1 else Z) * wanted
@@ -77,9 +82,9 @@ def _fold_link(world: World, index: int) -> None:
     work, dofs = world.joint_work[body.joint], world.joints[body.joint].dofs
     work.step, resisted, coupled, wanted = ZERO, STILL, STILL, 0.0
     if dofs > 1:
-        _free_ball(node, work)
+        _free_ball(world, node, body.joint)
     if dofs > 0:
-        resisted, wanted = _free_axis(node, work, 0, least_inertia(world, body.joint))
+        resisted, wanted = _free_axis(world, node, body.joint, 0)
         coupled, work.step = work.coupled[0], Vec3(wanted, work.step.y, work.step.z)
     if body.parent != NONE:
         parent = world.nodes[body.parent]

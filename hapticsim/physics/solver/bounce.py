@@ -98,7 +98,7 @@ def start_bounce(world: World, island: Island) -> float:
         if body.joint != NONE:
             work = world.joint_work[body.joint]
             budget += dot(work.drift, work.push - work.change * work.mass)
-            work.push, work.change, work.mass = ZERO, ZERO, world.joints[body.joint].armature
+            work.push, work.change, work.mass = ZERO, ZERO, world.joints[body.joint].armature + work.ballast
     return larger(budget, 0.0)
 
 

@@ -7,10 +7,11 @@ the articulated inertia. Any other contact becomes a block that travels up the t
 """
 
 from hapticsim._jit import inlined, kernel
-from hapticsim.physics.base.algebra import IDENTITY, STILL, ZERO, column, larger, power, twist_at, wrench_from
+from hapticsim.physics.base.algebra import IDENTITY, STILL, ZERO, column, power, twist_at, wrench_from
+from hapticsim.physics.joints.ballast import with_ballast
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.work import Island
-from hapticsim.physics.layout.world import World, least_inertia
+from hapticsim.physics.layout.world import World
 from hapticsim.physics.solver.blocks import (
     accumulate,
     add_outer,
@@ -113,8 +114,9 @@ def _eliminate_link(world: World, body: int) -> None:
     for axis in range(world.joints[joint].dofs):
         motion = world.joint_states[joint].motions[axis]
         resisted = mix(motion, block)
-        inertia = larger(least_inertia(world, joint), power(motion, resisted) + work.diagonal[axis])
-        wanted = (power(motion, residual) + work.residual[axis]) / inertia
+        inertia, impulse = power(motion, resisted) + work.diagonal[axis], power(motion, residual) + work.residual[axis]
+        inertia, impulse = with_ballast(world, joint, inertia, impulse)
+        wanted = impulse / inertia
         work.coupled[axis] = resisted / inertia
         step += column(IDENTITY, axis) * wanted
         block, residual = with_outer(block, -resisted, work.coupled[axis]), residual - resisted * wanted

@@ -1,0 +1,28 @@
+"""Inertia that a hinge is lent for a tick near gimbal lock, where its true rate is more than a step can follow."""
+
+from hapticsim._jit import inlined, kernel
+from hapticsim.physics.base.algebra import larger
+from hapticsim.physics.layout.world import World
+
+FOLLOWED = 0.02  # rad in a tick: a hinge that turns less keeps its true inertia
+SINGULAR = 1e-4  # of its least inertia, below which the true one may be rounding
+
+
+@kernel
+def _lend(world: World, index: int, inertia: float, impulse: float) -> tuple[float, float]:
+    work, least = world.joint_work[index], world.joints[index].least_inertia
+    moment = abs(inertia * (world.joint_states[index].rate.x + work.change.x)) + abs(impulse)
+    if moment * world.dt < FOLLOWED * larger(inertia, SINGULAR * least):
+        least *= SINGULAR
+    if world.instant or inertia >= least:
+        return inertia, impulse
+    work.mass, work.ballast, world.ballasted = work.mass + (least - inertia), work.ballast + (least - inertia), True
+    return least, impulse - (least - inertia) * work.change.x
+
+
+@inlined
+def with_ballast(world: World, index: int, inertia: float, impulse: float) -> tuple[float, float]:
+    """A joint's articulated inertia and the impulse along it. What is lent is armature until the tick ends."""
+    if inertia < world.joints[index].least_inertia:
+        return _lend(world, index, inertia, impulse)
+    return inertia, impulse
