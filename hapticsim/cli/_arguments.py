@@ -4,6 +4,8 @@ import argparse
 import math
 from pathlib import Path
 
+PLOT_ENDINGS = (".png", ".svg", ".pdf")
+
 
 def positive(text: str) -> float:
     """For `type=`. Plain `float` would let nan, inf and negative numbers through."""
@@ -18,6 +20,11 @@ def positive(text: str) -> float:
 
 def positive_or_zero(text: str) -> float:
     return 0.0 if text in ("0", "0.0") else positive(text)
+
+
+def add_plot_arguments(parser: argparse.ArgumentParser, purpose: str) -> None:
+    parser.add_argument("--plot", type=Path, metavar="FILE", help=f"{purpose}: {', '.join(PLOT_ENDINGS)}")
+    parser.add_argument("--overwrite", action="store_true", help="replace the plot if it exists")
 
 
 def add_stream_arguments(parser: argparse.ArgumentParser) -> None:

@@ -2,7 +2,6 @@
 
 import argparse
 import datetime
-import os
 import random
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,6 +13,7 @@ from rich.progress import track
 from hapticsim._errors import InputError, SimulationError
 from hapticsim.cli._arguments import positive
 from hapticsim.cli._ports import add_rig_argument, connected
+from hapticsim.data.files import Output
 from hapticsim.devices.calibration import SAMPLE_TIME, GentleDriver, check_signs, sample_lengths, tighten
 from hapticsim.devices.rig import Calibration, Rig, load_rig, why_unusable
 from hapticsim.devices.workspace import Floats
@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     rig = load_rig(arguments.rig)
     out = Path(arguments.out or f"{Path(arguments.rig).stem}-calibrated.toml")
-    _check_out(out, arguments.overwrite)
+    output = Output(out, (), arguments.overwrite)
     with connected(arguments.device, rig, _RATE) as (link, address, mock):
         print(f"Found {link.codec.description}.")
         least = max(string.min_tension for string in rig.strings)
@@ -63,9 +63,9 @@ def run(arguments: argparse.Namespace) -> int:
                 lengths = _record_motion(driver, rig, arguments.anchors, mock)
     note = Calibration(datetime.date.today().isoformat(), signs_checked=True)
     if arguments.anchors:
-        _save(replace(rig, calibration=note), out)  # the signs are kept even if the anchors cannot be found
+        _save(replace(rig, calibration=note), output)  # the signs are kept even if the anchors cannot be found
         rig, note = _refine(rig, lengths, note)
-    _save(replace(rig, calibration=note), out)
+    _save(replace(rig, calibration=note), output)
     print(f"Wrote {out}. Hold the grip at the centre, and start with:")
     print(f"  hapticsim serve --device {arguments.device} --rig {out} --calibrate")
     return 0
@@ -81,13 +81,6 @@ def find_signs(driver: GentleDriver) -> Rig:
     if failed := [str(number) for number, check in enumerate(checks, 1) if check.problem]:
         raise SimulationError(f"the signs of string {', '.join(failed)} could not be found, so no file was written.")
     return replace(driver.rig, strings=tuple(check.string for check in checks))
-
-
-def _check_out(out: Path, overwrite: bool) -> None:
-    if os.path.isdir(out) or not os.path.isdir(out.parent) or not os.access(out.parent, os.W_OK):
-        raise InputError(f"{out}: a file cannot be written there.")
-    if os.path.lexists(out) and not overwrite:
-        raise InputError(f"{out}: the file exists. Choose another with --out, or pass --overwrite.")
 
 
 def _ask(instruction: str, wait: bool) -> None:
@@ -128,11 +121,6 @@ def _refine(rig: Rig, lengths: Floats, note: Calibration) -> tuple[Rig, Calibrat
     return found.rig, replace(note, disagreement=round(found.after, 7))
 
 
-def _save(rig: Rig, out: Path) -> None:
-    """Whole or not at all, since it may replace the only copy of a rig."""
-    draft = out.with_name(f".{out.name}.{os.getpid()}")
-    try:
-        draft.write_text(replace(rig, name=out.stem).to_toml(), encoding="utf-8", errors="replace")
-        draft.replace(out)
-    finally:
-        draft.unlink(missing_ok=True)
+def _save(rig: Rig, output: Output) -> None:
+    with output.writing() as file:
+        file.write(replace(rig, name=output.path.stem).to_toml().encode(errors="replace"))

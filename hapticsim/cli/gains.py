@@ -2,14 +2,14 @@
 
 import argparse
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from hapticsim._errors import InputError, import_extra
-from hapticsim.cli._arguments import positive
+from hapticsim.cli._arguments import PLOT_ENDINGS, add_plot_arguments, positive
 from hapticsim.cli._stepping import STEPPINGS
+from hapticsim.data.files import Output
 
 _FORMS = (("kp", "kd"), ("K", "B"), ("frequency", "damping_ratio"))
 _COLOURS = ("#d1605b", "#3f7fb5", "#e09a3c", "#4f9d78")
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     gains.add_argument("--damping-ratio", type=_not_negative, metavar="RATIO", help="(default: 1)")
     parser.add_argument("--mass", type=positive, default=1.0, help="kg, or kg m^2 about a hinge (default: 1)")
     parser.add_argument("--rate", type=positive, default=1000.0, metavar="HZ", help="ticks a second (default: 1000)")
-    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw regions and step responses: .png, .svg or .pdf")
+    add_plot_arguments(parser, "draw regions and step responses")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
             print(f"  {stepping.name:<15}{_both_forms(*stepping.fastest, mass, rate)}")
     print(_LEGEND)
     if arguments.plot is not None:
-        _plot(arguments.plot, gains)
+        _plot(Output(arguments.plot, PLOT_ENDINGS, arguments.overwrite, flag="--plot"), gains)
         print(f"\nWrote {arguments.plot}")
     return 0
 
@@ -94,17 +94,13 @@ def _print_verdicts(k: float, b: float, mass: float, rate: float) -> None:
         print(f"  {stepping.name:<15}{stepping.rule:<27}{verdict:<13}{settled}")
 
 
-def _plot(path: Path, gains: tuple[float, float] | None) -> None:
-    if path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise InputError(f"{path}: a plot's name must end in .png, .svg or .pdf.")
+def _plot(output: Output, gains: tuple[float, float] | None) -> None:
     figure = import_extra("matplotlib.figure", "data", "--plot").Figure(figsize=(11, 4.6), layout="constrained")
     regions, responses = figure.subplots(1, 2)
     _draw_regions(regions, gains)
     _draw_responses(responses, gains)
-    try:
-        figure.savefig(path, dpi=130)
-    except OSError as problem:
-        raise InputError(f"{path}: cannot be written: {problem.strerror}.") from None
+    with output.writing() as file:
+        figure.savefig(file, format=output.ending[1:], dpi=130)
 
 
 def _draw_regions(axes: Any, gains: tuple[float, float] | None) -> None:

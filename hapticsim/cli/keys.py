@@ -15,11 +15,11 @@ def run(arguments: argparse.Namespace) -> int:
     from zmq.auth import create_certificates
 
     folder: Path = arguments.folder
-    if existing := sorted(folder.glob("*.key*")):
-        raise InputError(f"{existing[0]} exists, and clients may depend on it. Choose another folder.")
     mask = os.umask(0o077)
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        if existing := sorted(folder.glob("*.key*")):
+            raise InputError(f"{existing[0]} exists, and clients may depend on it. Choose another folder.")
         for name in ("server", "client"):
             create_certificates(folder, name)
     except OSError as error:

@@ -1,8 +1,6 @@
 """`hapticsim replay`"""
 
 import argparse
-import contextlib
-import os
 import sys
 import time
 from typing import TYPE_CHECKING
@@ -13,6 +11,7 @@ from hapticsim.cli._progress import progress_bar
 
 if TYPE_CHECKING:
     from hapticsim.recording.playback import Playback
+    from hapticsim.scene import Scene
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,15 +37,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from hapticsim import _jit
-    from hapticsim.recording.writer import check_destination
+    from hapticsim.recording.writer import check_log_path
+    from hapticsim.scene import load_scene
 
+    scene = load_scene(arguments.scene) if arguments.scene else None
     if arguments.record:
-        check_destination(arguments.record, arguments.overwrite)
-        with contextlib.suppress(OSError):
-            if os.path.samefile(arguments.record, arguments.log):
-                raise InputError(f"--record {arguments.record}: this is the file that is being replayed")
+        inputs = [arguments.log, *arguments.rig, *(scene.files if scene else ())]
+        check_log_path(arguments.record, arguments.overwrite, inputs)
     _jit.when_compiling(lambda: print("Compiling for this machine. This is done once.", file=sys.stderr))
-    playback = _open(arguments)
+    playback = _open(arguments, scene)
     for warning in playback.first.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     streams = arguments.speed or arguments.endpoint or arguments.view or arguments.paused
@@ -62,15 +61,14 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _open(arguments: argparse.Namespace) -> "Playback":
+def _open(arguments: argparse.Namespace, scene: "Scene | None") -> "Playback":
     from hapticsim.data.table_source import is_table
     from hapticsim.recording.playback import Playback
     from hapticsim.recording.sources import LogSource
-    from hapticsim.scene import load_scene
     from hapticsim.simulation import ENGINE_VERSION
 
     if is_table(arguments.log):
-        return _open_table(arguments)
+        return _open_table(arguments, scene)
     source = LogSource(arguments.log)
     if arguments.rig or arguments.rate:
         raise InputError(f"{source.name}: a log keeps its own rig and rate. --rig and --rate are for tables.")
@@ -81,15 +79,14 @@ def _open(arguments: argparse.Namespace) -> "Playback":
     if source.header.get("engine") != ENGINE_VERSION:
         made_by = source.header.get("hapticsim")
         print(f"Warning: hapticsim {made_by} made this log with other physics, so states may differ.", file=sys.stderr)
-    return Playback(source, load_scene(arguments.scene) if arguments.scene else None)
+    return Playback(source, scene)
 
 
-def _open_table(arguments: argparse.Namespace) -> "Playback":
+def _open_table(arguments: argparse.Namespace, scene: "Scene | None") -> "Playback":
     from hapticsim.data.table_source import NEEDS_SCENE, read_motion, table_playback
     from hapticsim.devices.rig import load_rig
-    from hapticsim.scene import load_scene
 
-    if not arguments.scene:
+    if scene is None:
         raise InputError(f"{arguments.log}: {NEEDS_SCENE}")
     if arguments.verify:
         raise InputError(
@@ -97,7 +94,7 @@ def _open_table(arguments: argparse.Namespace) -> "Playback":
         )
     if arguments.rate and not 1 <= arguments.rate <= 1e6:
         raise InputError(f"--rate {arguments.rate:g}: it must be between 1 and 1,000,000 ticks a second")
-    scene, rigs = load_scene(arguments.scene), [load_rig(rig) for rig in arguments.rig]
+    rigs = [load_rig(rig) for rig in arguments.rig]
     motion = read_motion(arguments.log, scene, rigs)
     for warning in motion.warnings:
         print(f"Warning: {warning}", file=sys.stderr)

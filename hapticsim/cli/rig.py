@@ -2,18 +2,18 @@
 
 import argparse
 import math
-from pathlib import Path
 
 import numpy as np
 
-from hapticsim._errors import InputError, import_extra
+from hapticsim._errors import import_extra
+from hapticsim.cli._arguments import PLOT_ENDINGS, add_plot_arguments
+from hapticsim.data.files import Output
 from hapticsim.devices.rig import DEFAULT_RIG, Rig, bundled_rigs, load_rig
 from hapticsim.devices.stiffness import coupling_for
 from hapticsim.devices.workspace import ORIGIN, Floats, Workspace
 
 _AXES = "xyz"
 _PLANES = ((0, 1), (0, 2), (1, 2))
-_FORMATS = (".png", ".svg", ".pdf")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_RIG,
         help=f"a file, or one of {', '.join(bundled_rigs())}",
     )
-    parser.add_argument("--plot", metavar="FILE", type=Path, help="draw the force in three planes: .png, .svg or .pdf")
+    add_plot_arguments(parser, "draw the force in three planes")
     parser.add_argument("--toml", action="store_true", help="print the rig as a file to start your own from")
 
 
@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     rig = load_rig(arguments.rig)
     workspace = Workspace(rig)
     if arguments.plot:
-        _plot(workspace, arguments.plot)
+        _plot(workspace, Output(arguments.plot, PLOT_ENDINGS, arguments.overwrite, flag="--plot"))
     if arguments.toml:
         print(rig.to_toml(), end="")
         return 0
@@ -71,9 +71,7 @@ def _show_maps(workspace: Workspace) -> None:
     print("A dot is outside the workspace, and + is 10 N or more.")
 
 
-def _plot(workspace: Workspace, path: Path) -> None:
-    if path.suffix.lower() not in _FORMATS:
-        raise InputError(f"{path}: the name of a plot must end in {', '.join(_FORMATS)}.")
+def _plot(workspace: Workspace, output: Output) -> None:
     figure = import_extra("matplotlib.figure", "data", "--plot").Figure((13, 4.4), layout="constrained")
     rig, steps = workspace.rig, 61 if len(workspace.rig.strings) <= 9 else 25
     grid = np.linspace(-1000, 1000, steps) * _extent(rig)
@@ -88,10 +86,8 @@ def _plot(workspace: Workspace, path: Path) -> None:
         panel.use_sticky_edges = False
     figure.colorbar(image, ax=panels, label="force in any direction (N)")
     figure.suptitle(f"{rig.name}: planes through the centre, with the grip unturned", parse_math=False)
-    try:
-        figure.savefig(path, dpi=120)
-    except OSError as error:
-        raise InputError(f"{path}: cannot be written: {error.strerror}.") from None
+    with output.writing() as file:
+        figure.savefig(file, format=output.ending[1:], dpi=120)
 
 
 def _extent(rig: Rig) -> float:

@@ -5,10 +5,11 @@ import os
 import secrets
 import sys
 import warnings
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from hapticsim._destination import Inputs, check_destination
 from hapticsim._errors import InputError
 from hapticsim_client import Log, LogError, read_log
 
@@ -34,20 +35,15 @@ def reading(path: str) -> Iterator[Log]:
 
 
 class Output:
-    """The file that --out names. It appears whole or not at all, and replaces another only if that was asked for."""
+    """The file that a flag names. It appears whole or not at all, and replaces another only if that was asked for."""
 
-    def __init__(self, path: Path, endings: Collection[str], overwrite: bool, inputs: Iterable[str]) -> None:
-        self.path, self.ending, self._overwrite = path, path.suffix.lower(), overwrite
-        if self.ending not in endings:
+    def __init__(
+        self, path: Path, endings: Collection[str], overwrite: bool, inputs: Inputs = (), flag: str = "--out"
+    ) -> None:
+        self.path, self.ending, self._overwrite, self._flag = path, path.suffix.lower(), overwrite, flag
+        if endings and self.ending not in endings:
             raise self._error(f"the name must end in one of {', '.join(endings)}")
-        if not os.path.isdir(path.parent):
-            raise self._error(f"the folder {path.parent} does not exist")
-        if os.path.exists(path):
-            if not path.is_file():
-                raise self._error("this is not an ordinary file")
-            if any(os.path.exists(source) and path.samefile(source) for source in inputs):
-                raise self._error("this is a file that is being read")
-        self._check_free()
+        check_destination(flag, path, overwrite, inputs)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[BinaryIO]:
@@ -61,17 +57,13 @@ class Output:
         try:
             with file:
                 yield file
-            self._check_free()
+            check_destination(self._flag, self.path, self._overwrite)
             part.replace(target)
             self._overwrite = True
         except OSError as error:
-            raise OSError(f"--out {self.path}: {error.strerror or error}") from None
+            raise OSError(f"{self._flag} {self.path}: {error.strerror or error}") from None
         finally:
             part.unlink(missing_ok=True)
 
-    def _check_free(self) -> None:
-        if os.path.lexists(self.path) and not self._overwrite:
-            raise self._error("the file exists. Choose another name, or pass --overwrite.")
-
     def _error(self, cause: str) -> InputError:
-        return InputError(f"--out {self.path}: {cause}")
+        return InputError(f"{self._flag} {self.path}: {cause}")

@@ -14,20 +14,16 @@ from typing import Any
 
 from mcap.writer import IndexType, Writer
 
+from hapticsim._destination import Inputs, check_destination
 from hapticsim._errors import InputError
 from hapticsim_client import log_format
 
 _BACKLOG = 4000  # messages: a minute or so
 
 
-def check_destination(path: Path, overwrite: bool) -> None:
+def check_log_path(path: Path, overwrite: bool, inputs: Inputs = ()) -> None:
     """Refuse early what `LogWriter` would refuse after a long start."""
-    if path.is_dir():
-        raise InputError(f"--record {path}: this is a folder")
-    if path.is_file() and not overwrite:
-        raise InputError(f"--record {path}: the file exists. Choose another name, or pass --overwrite.")
-    if not path.parent.is_dir():
-        raise InputError(f"--record {path}: the folder {path.parent} does not exist")
+    check_destination("--record", path, overwrite, inputs, pipes=True)
 
 
 class LogWriter:
@@ -35,7 +31,7 @@ class LogWriter:
 
     def __init__(self, path: Path, rate: float, overwrite: bool) -> None:
         self.path, self._rate = path, rate
-        check_destination(path, overwrite)
+        check_log_path(path, overwrite)
         try:
             self._file = _Counted(path, "wb" if overwrite or (path.exists() and not path.is_file()) else "xb")
         except OSError as error:

@@ -12,7 +12,7 @@ from hapticsim.devices.record import Fault, Flag, State
 from hapticsim.devices.stiffness import coupling_for
 from hapticsim.recording.plan import Built
 from hapticsim.recording.recorder import new_header
-from hapticsim.recording.writer import BackgroundWriter, LogWriter, check_destination
+from hapticsim.recording.writer import BackgroundWriter, LogWriter, check_log_path
 from hapticsim.scene import load_scene
 from hapticsim.server import ring
 from hapticsim.server.desk import Desk
@@ -63,7 +63,8 @@ class _Launch:
         self._rate = rate = choose_rate(options, scene, slots)
         refuse_missing_ports(slots, rate)
         if options.record:
-            check_destination(options.record, options.overwrite)
+            controller = (options.controller or "").rpartition(":")[0]
+            check_log_path(options.record, options.overwrite, [*scene.files, *options.rigs, controller])
         if options.view:
             check_viewer()
         self._sockets = stack.enter_context(contextlib.closing(Sockets(options.endpoint, options.keys)))

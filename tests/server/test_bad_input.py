@@ -1,15 +1,18 @@
 """Bad input exits 2, with the place and the cause, and harms nothing."""
 
 import os
+import select
 import socket
 
 import pytest
 import serial
 
 from hapticsim.cli import main
+from independent_board import rig_text
 from serving import WALL
 
 FREE = ["--endpoint", "tcp://127.0.0.1:*", "--duration", "0.1"]
+MOTION = "time,x,y,z\n0,0,0,0\n0.01,0,0,0\n"
 
 
 @pytest.fixture
@@ -74,10 +77,59 @@ def test_files_are_not_overwritten_unasked(refused, tmp_path):
     (tmp_path / "mine").write_text("precious")
     assert "--overwrite" in refused("serve", *FREE, "--record", "mine")
     assert "not a socket" in refused("serve", "--endpoint", "ipc://mine")
-    assert "being replayed" in refused("replay", "mine", "--record", "mine", "--overwrite")
+    assert "being read" in refused("replay", "mine", "--record", "mine", "--overwrite")
     assert (tmp_path / "mine").read_text() == "precious"
     assert main(["keys", "keys"]) == 0
     assert "exists" in refused("keys", "keys")
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_nothing_is_written_to_a_port_since_a_board_would_take_it_for_commands(refused, tmp_path, flags):
+    master, slave = os.openpty()
+    (tmp_path / "port.svg").symlink_to(os.ttyname(slave))
+    (tmp_path / "motion.csv").write_text(MOTION)
+    for command in (
+        ["serve", *FREE, "--record"],
+        ["replay", "motion.csv", "--scene", WALL, "--record"],
+        ["calibrate", "--device", "mock", "--out"],
+        ["rig", "4-BigR", "--plot"],
+        ["gains", "--plot"],
+    ):
+        assert "not an ordinary file" in refused(*command, "port.svg", *flags)
+    assert select.select([master], [], [], 0)[0] == []
+    os.close(master)
+    os.close(slave)
+
+
+def test_a_log_can_still_be_thrown_away(tmp_path):
+    (tmp_path / "motion.csv").write_text(MOTION)
+    assert main(["replay", str(tmp_path / "motion.csv"), "--scene", str(WALL), "--record", os.devnull]) == 0
+
+
+def test_a_log_never_replaces_what_the_run_reads(refused, tmp_path):
+    files = {"scene.toml": WALL.read_text(), "rig.toml": rig_text(), "mine.py": "def control(*_): pass"}
+    for name, text in (files | {"motion.csv": MOTION}).items():
+        (tmp_path / name).write_text(text)
+    both = ["scene.toml", "--rig", "rig.toml", "--overwrite"]
+    for name in files:
+        assert "being read" in refused("serve", *both, *FREE, "--controller", "mine.py:control", "--record", name)
+    for name in ("scene.toml", "rig.toml"):
+        assert "being read" in refused("replay", "motion.csv", "--scene", *both, "--record", name)
+    assert {name: (tmp_path / name).read_text() for name in files} == files
+
+
+@pytest.mark.parametrize("command", [["rig", "4-BigR"], ["gains"]])
+def test_a_plot_replaces_a_file_only_if_asked(refused, tmp_path, command):
+    (tmp_path / "mine.svg").write_text("precious")
+    assert "--overwrite" in refused(*command, "--plot", "mine.svg")
+    assert (tmp_path / "mine.svg").read_text() == "precious"
+    assert main([*command, "--plot", "mine.svg", "--overwrite"]) == 0
+    assert "<svg" in (tmp_path / "mine.svg").read_text()
+
+
+@pytest.mark.parametrize("command", [["serve", *FREE, "--record"], ["export", "run.mcap", "--out"], ["keys"]])
+def test_a_name_that_the_system_refuses_is_bad_input(refused, command):
+    assert "too long" in refused(*command, "a" * 300 + ".mcap")
 
 
 def test_an_endpoint_in_use_is_not_taken_over(refused):
