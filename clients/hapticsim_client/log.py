@@ -1,6 +1,8 @@
 """Reading a log."""
 
+import contextlib
 import functools
+import itertools
 import os
 import warnings
 from collections.abc import Collection, Iterator, Sequence
@@ -89,31 +91,34 @@ class Log:
 
     @functools.cached_property
     def _last_tick(self) -> int:
-        start = 0
-        try:
-            for stored in mcap_file.walk(self.path, [TICKS]):
-                start = log_format.tick_of(stored.time, self.rate)
-        except ValueError:
-            pass  # reported below, where the same place is reached
-        return max((int(rows["tick"][-1]) for *_, rows in self._messages([TICKS], start) if len(rows)), default=0)
+        """Only the last block is decoded, unless it is damaged. Whoever reads the rows is told of that."""
+        count = 0
+        with contextlib.suppress(ValueError):
+            for _ in mcap_file.walk(self.path, [TICKS]):
+                count += 1
+        last, back = 0, 1
+        while not last and back < 2 * count:
+            with contextlib.suppress(ValueError):
+                for stored in itertools.islice(mcap_file.walk(self.path, [TICKS]), max(0, count - back), count):
+                    with contextlib.suppress(ValueError):
+                        last = max(last, int(self._decode(stored)["tick"].max()))
+            back *= 2
+        return last
 
-    def _messages(
-        self, topics: Collection[str], start: int = 0, strict: bool = False
-    ) -> Iterator[tuple[str, int, Any]]:
-        """Topic, first tick and value of each message from `start` on. If `strict`, damage is a LogError."""
+    def _messages(self, topics: Collection[str], strict: bool = False) -> Iterator[tuple[str, int, Any]]:
+        """Topic, first tick and value of each message. If `strict`, damage is a LogError."""
         tick = 0
         try:
             for stored in mcap_file.walk(self.path, topics):
                 tick = log_format.tick_of(stored.time, self.rate)
-                if tick >= start:
-                    try:
-                        value = self._decode(stored)
-                    except ValueError as error:
-                        if strict:
-                            raise
-                        warnings.warn(f"{self.path}: left out a damaged part at tick {tick}: {error}", stacklevel=2)
-                    else:
-                        yield stored.topic, tick, value
+                try:
+                    value = self._decode(stored)
+                except ValueError as error:
+                    if strict:
+                        raise
+                    warnings.warn(f"{self.path}: left out a damaged part at tick {tick}: {error}", stacklevel=2)
+                else:
+                    yield stored.topic, tick, value
         except ValueError as error:
             message = f"{self.path}: the log is damaged near tick {tick}: {error}"
             if strict:

@@ -19,6 +19,8 @@ from mcap.stream_reader import get_chunk_data_stream
 MAGIC = b"\x89MCAP0\r\n"
 _RECORD = struct.Struct("<BQ")  # opcode, length
 _MESSAGE = struct.Struct("<HIQQ")  # channel, sequence, log time, publish time
+_TAIL_BYTES = 2**16
+_FEWEST_LOST_BYTES = 8  # a whole message may end in a few zeros
 
 
 class Stored(NamedTuple):
@@ -43,10 +45,21 @@ def walk(path: Path, topics: Collection[str]) -> Iterator[Stored]:
     """Raises ValueError at damage. An unfinished file just ends, at its last whole message."""
     finished = is_finished(path)
     with path.open("rb", buffering=0) as file:
-        size = file.seek(0, os.SEEK_END)
+        size = _written_size(file)
         ended = yield from _records(file, len(MAGIC), size, {}, topics)
     if finished and not ended:
         raise ValueError("a record has the wrong length")
+
+
+def _written_size(file: BinaryIO) -> int:
+    """After a power cut, a file's tail can be zeros, from the middle of a message on."""
+    size = end = file.seek(0, os.SEEK_END)
+    while end:
+        start = file.seek(max(0, end - _TAIL_BYTES))
+        end = start + len(file.read(end - start).rstrip(b"\0"))
+        if end > start:
+            break
+    return end if size - end >= _FEWEST_LOST_BYTES else size
 
 
 def _records(
@@ -59,7 +72,7 @@ def _records(
         start, place = place + _RECORD.size, place + _RECORD.size + length
         if opcode == Opcode.DATA_END:
             return bool(length == 4)
-        if place > size or opcode == 0:  # after a power cut, a file's tail can be zeros
+        if place > size or opcode == 0:
             break
         if opcode == Opcode.MESSAGE:
             channel, sequence, time, _ = (

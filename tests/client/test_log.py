@@ -7,7 +7,7 @@ import pytest
 from mcap.reader import make_reader
 
 from hapticsim.recording.writer import LogWriter
-from hapticsim_client import LogError, log_format, read_log
+from hapticsim_client import LogError, log_format, mcap_file, read_log
 
 ROW = log_format.tick_row(tools=1, strings=4)
 
@@ -57,6 +57,27 @@ def test_a_log_cut_anywhere_gives_its_whole_blocks(tmp_path):
         assert (log.ticks().tobytes(), log.complete) == (rows[: len(log)].tobytes(), False)
         lengths.append(len(log))
     assert sorted(set(lengths)) == list(range(0, 301, 30))
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_tail_of_zeros_as_a_power_cut_leaves_is_only_a_cut(tmp_path):
+    rows, data = write_log(tmp_path / "run.mcap"), (tmp_path / "run.mcap").read_bytes()
+    for size in range(len(data) // 2, len(data), 61):
+        (tmp_path / "cut.mcap").write_bytes(data[:size] + bytes(70_000))
+        log = read_log(tmp_path / "cut.mcap")
+        assert len(log) >= 120
+        assert log.ticks().tobytes() == rows[: len(log)].tobytes()
+
+
+@pytest.mark.parametrize("blocks", [1, 3, 9, 10])
+def test_damage_to_the_last_blocks_loses_only_those(tmp_path, blocks):
+    write_log(path := tmp_path / "run.mcap")
+    data = bytearray(path.read_bytes())
+    for middle in [stored.file.tell() + stored.size // 2 for stored in mcap_file.walk(path, ["/ticks"])][-blocks:]:
+        data[middle] ^= 0xFF
+    path.write_bytes(data)
+    with pytest.warns(UserWarning, match="damaged"):
+        assert len(read_log(path)) == len(read_log(path).ticks()) == 300 - 30 * blocks
 
 
 def test_damage_never_gives_a_wrong_row_or_a_silent_gap(tmp_path):
