@@ -112,4 +112,4 @@ def _report_stiffness(rig: Rig, rate: float, delay: float, measured: bool) -> No
 
 
 def _spread(seconds: list[float]) -> str:
-    return "{:.0f} µs (median), {:.0f} µs (p99), {:.0f} µs (most)".format(*np.percentile(seconds, [50, 99, 100]) * 1e6)
+    return "{:.0f} us (median), {:.0f} us (p99), {:.0f} us (most)".format(*np.percentile(seconds, [50, 99, 100]) * 1e6)

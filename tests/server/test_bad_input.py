@@ -1,8 +1,10 @@
 """Bad input exits 2, with the place and the cause, and harms nothing."""
 
+import io
 import os
 import select
 import socket
+import sys
 
 import pytest
 import serial
@@ -130,6 +132,12 @@ def test_a_plot_replaces_a_file_only_if_asked(refused, tmp_path, command):
 @pytest.mark.parametrize("command", [["serve", *FREE, "--record"], ["export", "run.mcap", "--out"], ["keys"]])
 def test_a_name_that_the_system_refuses_is_bad_input(refused, command):
     assert "too long" in refused(*command, "a" * 300 + ".mcap")
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "stdout", output := io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True))
+    assert main(["keys", str(tmp_path / "鍵")]) == 0
+    assert rb"\u9375" in output.buffer.getvalue()
 
 
 def test_an_endpoint_in_use_is_not_taken_over(refused):
