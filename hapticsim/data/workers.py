@@ -89,6 +89,11 @@ def connect(address: str) -> Any:
     distributed = import_extra("distributed", "cluster", "--scheduler")
     logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # or a lost scheduler is a traceback too
     try:
+        # The client would take 40 s, and print tracebacks, to give up on an address that it cannot use.
+        distributed.comm.get_address_host_port(address, strict=False)
+    except (ValueError, NotImplementedError):
+        raise InputError(f"--scheduler {address}: expected an address such as tcp://127.0.0.1:8786") from None
+    try:
         client = distributed.Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError, TypeError, RuntimeError) as error:
         raise InputError(f"--scheduler {address}: no Dask scheduler answers there ({error})") from None

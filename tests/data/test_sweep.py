@@ -130,7 +130,8 @@ def test_values_are_written_as_in_a_scene_file_but_words_need_no_quotes():
         ("--set world.gravity=[0,0", "not values"),
         ("--set world.sleep=true --set world.sleep=false", "twice"),
         ("--set world.rate=500", "keeps its rate"),
-        ("--scheduler nonsense://", "no Dask scheduler"),
+        ("--scheduler nonsense://", "expected an address"),
+        ("--scheduler nonsense://name", "expected an address"),
     ],
 )
 def test_what_would_fail_every_run_is_bad_input(command, logs, flags, cause):
