@@ -1,6 +1,8 @@
 """A connection to a running server."""
 
+import codecs
 import time
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from types import TracebackType
@@ -12,6 +14,7 @@ from numpy.typing import ArrayLike
 from hapticsim_client import wire
 from hapticsim_client.wire import Message
 
+WARNING_PREFIX = "hapticsim server: "
 _BUILD_SECONDS = 120.0  # an edit may bring a kind of shape or joint whose code is not compiled yet
 
 
@@ -92,9 +95,11 @@ class Client:
         """Apply all the changes, or none, on one tick, and return that tick.
 
         `mark` starts a trial with that label and `data`. `when_free` waits, for at most `timeout` seconds, until no
-        tool touches anything.
+        tool touches anything. What the server finds doubtful about the new scene is given as Python warnings.
         """
         changes = list(changes)
+        if not all(isinstance(change, dict) for change in changes):
+            raise TypeError('changes is a list of dicts, such as [{"op": "reset"}]')
         if mark is not None or data is not None:
             changes.append({"op": "mark", "label": mark or "", "data": data or {}})
         message = {"op": "change", "changes": changes, "when_free": when_free, "timeout": timeout}
@@ -102,7 +107,10 @@ class Client:
         if any(change.get("op") in ("edit", "load") for change in changes):
             self.status()  # so that a server that is not there is noticed in the usual time
             patience += _BUILD_SECONDS
-        return int(self._exchange(message, patience)["tick"])
+        reply = self._exchange(message, patience)
+        for warning in reply.get("warnings", ()):
+            warnings.warn(f"{WARNING_PREFIX}{warning}", stacklevel=2)
+        return int(reply["tick"])
 
     def mark(self, label: str, data: Message | None = None, *, new_trial: bool = True) -> int:
         """Put a marker in the stream and the log. Like every change, this returns its tick."""
@@ -138,7 +146,10 @@ class Client:
     def load(self, scene: str | Path) -> int:
         """Load a bundled scene by its name, or send a .toml file from this machine. It cannot name other files."""
         if isinstance(scene, Path) or scene.lower().endswith(".toml"):
-            return self._one("load", toml=Path(scene).read_text(encoding="utf-8-sig"))
+            try:
+                return self._one("load", toml=_read_scene(Path(scene)))
+            except ServerError as error:
+                raise ServerError(f"{scene}: {str(error).removeprefix(f'{wire.SENT_SCENE}: ')}") from None
         return self._one("load", scene=scene)
 
     def pause(self) -> int:
@@ -231,6 +242,13 @@ class Client:
             socket.close()
             raise ValueError(f"{address!r} is not an address such as {wire.DEFAULT_ENDPOINT} or ipc://PATH") from None
         return socket
+
+
+def _read_scene(path: Path) -> str:
+    """As the server reads a file, where a comment in another encoding does no harm."""
+    data = path.read_bytes()
+    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return data.decode("utf-16" if is_wide else "utf-8-sig", "replace")
 
 
 def _milliseconds(seconds: float) -> int:

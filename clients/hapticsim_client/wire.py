@@ -11,6 +11,7 @@ Message = dict[str, Any]
 PROTOCOL_VERSION = 1
 DEFAULT_ENDPOINT = "tcp://127.0.0.1:5870"
 MAX_REQUEST_BYTES = 2**20
+SENT_SCENE = "the scene that the client sent"  # its name in messages
 
 
 class Packed(bytes):

@@ -6,11 +6,13 @@ import os
 import sys
 import threading
 import time
+import warnings
 import webbrowser
 from collections.abc import Callable
 from pathlib import Path
 
 from hapticsim._errors import InputError, import_extra
+from hapticsim_client.client import WARNING_PREFIX
 from hapticsim_client.wire import DEFAULT_ENDPOINT
 
 _DEFAULT_PORT = 5871
@@ -39,6 +41,7 @@ def run(arguments: argparse.Namespace) -> int:
     import_extra("viser", "view", "The viewer")
     from hapticsim_client.viewer.app import Viewer
 
+    warnings.filterwarnings("ignore", WARNING_PREFIX)  # the server prints them itself
     try:
         viewer = Viewer(arguments.endpoint, arguments.keys, arguments.port)
     except ValueError as error:

@@ -8,9 +8,12 @@ from dataclasses import dataclass
 from hapticsim.recording.actions import Action, PlaceBody, PlaceJoint, ResetAll, WriteInput
 from hapticsim.scene import Scene
 from hapticsim.scene.description import Body, Gains, Joint
+from hapticsim.scene.toml_file import suggest
 from hapticsim.simulation import GripDefaults, Model, build_model
 from hapticsim_client import requests
 from hapticsim_client.requests import Change, RequestError
+
+_MOST_WARNINGS = 10
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,15 @@ def plan_changes(changes: Sequence[Change], built: Built, load: Callable[[reques
     if rebuilds(changes):
         built = built.replaced(scene)
     return Plan(built, loaded, [action for change in changes for action in _actions(change, built)])
+
+
+def idle_materials(changes: Sequence[Change], scene: Scene) -> list[str]:
+    """An edit makes a new material of a name that it does not know, so a misspelt one would pass in silence."""
+    description = scene.description
+    used = sorted({description.materials[body.material].name for body in description.bodies})
+    named = dict.fromkeys(name for change in changes if isinstance(change, requests.Edit) for name in change.material)
+    idle = [name for name in named if name not in used][:_MOST_WARNINGS]
+    return [f"no body is made of the material {name!r}, so its edit is not felt.{suggest(name, used)}" for name in idle]
 
 
 def _actions(change: Change, built: Built) -> Iterator[Action]:

@@ -2,13 +2,14 @@
 
 import pickle
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from hapticsim.devices.effect_table import EffectTable
 from hapticsim.recording.frames import named_events, named_frame
-from hapticsim.recording.plan import Built, Plan
+from hapticsim.recording.plan import Built, Plan, idle_materials
 from hapticsim.recording.recorder import Recorder
 from hapticsim.recording.writer import BackgroundWriter
 from hapticsim.server import link
@@ -24,7 +25,7 @@ from hapticsim.server.terminal import Terminal
 from hapticsim.simulation import EVENT_WORDS
 from hapticsim_client import log_format
 from hapticsim_client.log_format import Rows
-from hapticsim_client.requests import as_message
+from hapticsim_client.requests import Change, as_message
 from hapticsim_client.wire import Message
 
 _FLUSH_SECONDS = 0.05
@@ -60,9 +61,10 @@ class Feed:
         self._writer, self._recorder = writer, Recorder(writer.add, header, self._presenter.built.scene)
         self._status.recording = {"path": str(writer.path), "error": ""}
 
-    def show_warnings(self, built: Built, effects: EffectTable | None) -> list[str]:
+    def show_warnings(self, built: Built, effects: EffectTable | None, changes: Sequence[Change] = ()) -> list[str]:
         """Print those that the scene before did not have, and give them all."""
-        known, self._warnings = self._warnings, scene_warnings(built, effects, self._slots)
+        known = self._warnings
+        self._warnings = scene_warnings(built, effects, self._slots) + idle_materials(changes, built.scene)
         for warning in self._warnings:
             if warning not in known:
                 self._terminal.warn(f"Warning: {warning}")
@@ -144,7 +146,7 @@ class Feed:
         if self._recorder:
             self._recorder.add_changes(tick, job.changes, plan.loaded)
         if job.stage:
-            warnings = self.show_warnings(plan.built, job.stage[0].effects)
+            warnings = self.show_warnings(plan.built, job.stage[0].effects, job.changes)
             presenter.built, presenter.revision = plan.built, presenter.revision + 1
             self.add_notice("scene", tick=tick, revision=presenter.revision)
         if markers := log_format.markers([as_message(change) for change in job.changes], tick, presenter.trial):

@@ -22,6 +22,7 @@ from hapticsim.server.memory import new_block
 from hapticsim.server.presenter import Presenter
 from hapticsim.simulation import Engine
 from hapticsim_client.requests import Change, Load, RequestError
+from hapticsim_client.wire import SENT_SCENE
 
 _MOST_FOR_A_CLIENT, _MOST = 16, 500
 _REFUSALS = {
@@ -40,7 +41,7 @@ class Waiter(Protocol):
 def load_for_client(change: Load) -> Scene:
     """A client names a bundled scene or sends its text. It never names a file."""
     if change.toml is not None and change.scene is None:
-        return parse_scene(change.toml, "the scene that the client sent")
+        return parse_scene(change.toml, SENT_SCENE)
     if change.toml is None and change.scene in bundled_scenes():
         return load_scene(BUNDLED / f"{change.scene}.toml")
     raise RequestError(f"load: give either `toml`, a scene's text, or `scene`, one of {', '.join(bundled_scenes())}")

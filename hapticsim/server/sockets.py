@@ -144,7 +144,9 @@ def _parse(frames: list[bytes]) -> Request:
     try:
         (data,) = frames
         message = wire.unpack(data)
-    except (ValueError, TypeError, OverflowError):
+    except (ValueError, TypeError, OverflowError) as error:
+        if "map key" in str(error):
+            raise RequestError("the keys of a request's maps must be text") from None
         message = None
     return parse_request(message)
 

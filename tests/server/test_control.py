@@ -189,6 +189,31 @@ def test_an_edit_that_asks_too_much_of_the_device_is_answered_with_warnings(serv
     assert ["viscosity" in warning for warning in reply["warnings"]] == [True]
 
 
+def test_a_script_is_warned_of_a_misspelt_material_and_of_a_wall_that_is_too_hard(server):
+    with pytest.warns(UserWarning, match="no body is made of the material 'wal'.*Did you mean 'wall'"):
+        server.client.set_material("wal", stiffness=100)
+    cube = {"name": "cube", "material": "new", **CUBE}
+    assert server.client.request("edit", material={"new": {}, "wall": {}}, add={"body": [cube]})["warnings"] == []
+    with pytest.warns(UserWarning, match="can render up to"):
+        server.client.set_material("wall", stiffness=1e5)
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "cp932", "utf-8-sig"])
+def test_a_script_loads_the_files_that_serve_does_and_a_bad_one_is_named(server, tmp_path, encoding):
+    (path := tmp_path / "mine.toml").write_text("# 壁\n" + WEIGHTLESS, encoding, newline="\r\n")
+    assert "free" in server.client.latest(after=server.client.load(path))["bodies"]
+    path.write_text(WEIGHTLESS.replace("mass", "mas"), encoding)
+    with pytest.raises(ServerError, match=r"mine\.toml: body 'free': unknown key"):
+        server.client.load(path)
+
+
+def test_common_slips_in_a_script_are_named(server):
+    with pytest.raises(ServerError, match="must be text"):
+        server.client.mark("answers", {1: "yes"})
+    with pytest.raises(TypeError, match="list of dicts"):
+        server.client.change({"op": "reset"})
+
+
 def test_a_change_makes_no_step_in_the_force_and_a_reload_starts_it_from_zero(server):
     press(server)
     lifted = server.client.set_body("finger", position=[0, 0, 0.05])
