@@ -79,6 +79,12 @@ def _open(arguments: argparse.Namespace, scene: "Scene | None") -> "Playback":
     if source.header.get("engine") != ENGINE_VERSION:
         made_by = source.header.get("hapticsim")
         print(f"Warning: hapticsim {made_by} made this log with other physics, so states may differ.", file=sys.stderr)
+    if scene is not None:
+        hands, tools = source.log.tools, scene.description.tools
+        for hand in hands[len(tools) :]:
+            print(f"Warning: {scene.source} has no [[tool]] for {hand!r}, so it feels nothing.", file=sys.stderr)
+        for tool in tools[len(hands) :]:
+            print(f"Warning: {source.name} has no hand for tool {tool.name!r}, so it is held still.", file=sys.stderr)
     return Playback(source, scene)
 
 

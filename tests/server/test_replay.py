@@ -98,6 +98,15 @@ def test_the_same_hand_against_a_softer_wall_feels_half(log, tmp_path, capsys):
     assert replay(capsys, new, "--verify")[0] == 0
 
 
+@pytest.mark.parametrize(("tools", "words"), [(0, "no [[tool]] for 'grip'"), (2, "no hand for tool 'grip2'")])
+def test_another_scene_with_fewer_or_more_tools_gets_a_warning(log, tmp_path, capsys, tools, words):
+    ball = '[[body]]\nname = "{0}"\nposition = [{0}, 0, 0]\nshape = {{ type = "sphere", radius = 0.01 }}\n'
+    text = ball.format(0) + ball.format(1) + "".join(f'[[tool]]\nbody = "{i}"\n' for i in range(tools))
+    (tmp_path / "other.toml").write_text(text)
+    status, output = replay(capsys, log.path, "--scene", tmp_path / "other.toml")
+    assert (status, words in output) == (0, True), output
+
+
 def test_one_command_verifies_records_and_then_streams(log, tmp_path, capsys):
     arguments = "--verify", "--record", tmp_path / "new.mcap", "--speed", 1000, "--endpoint", "tcp://127.0.0.1:*"
     status, output = replay(capsys, log.path, *arguments)
