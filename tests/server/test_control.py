@@ -198,6 +198,7 @@ def test_a_script_is_warned_of_a_misspelt_material_and_of_a_wall_that_is_too_har
         server.client.set_material("wall", stiffness=1e5)
 
 
+@pytest.mark.filterwarnings("ignore:.*feels nothing")
 @pytest.mark.parametrize("encoding", ["utf-16", "cp932", "utf-8-sig"])
 def test_a_script_loads_the_files_that_serve_does_and_a_bad_one_is_named(server, tmp_path, encoding):
     (path := tmp_path / "mine.toml").write_text("# 壁\n" + WEIGHTLESS, encoding, newline="\r\n")
