@@ -97,15 +97,17 @@ class Device:
 
     def actuate(self, wrench: Floats, effects: bool = True) -> None:
         """Send the tensions for a force and torque on the hand."""
-        if self._effects is not None and effects:
-            wrench = self._effects.add_to(wrench)
-        code = tick.actuate(*self._boxes, wrench)
+        code = tick.actuate(*self._boxes, self.with_effects(wrench) if effects else wrench)
         if self._link is not None:
             try:
                 self._link.send(self._link.zeros if self._request & Request.STOP else self._commands.tobytes())
             except OSError:
                 self._lose_link()
         self.changed, self._code = code != self._code, code
+
+    def with_effects(self, wrench: Floats) -> Floats:
+        """Once in a tick, so not as well as `actuate` with effects."""
+        return wrench if self._effects is None else self._effects.add_to(wrench)
 
     def use_effects(self, table: EffectTable | None, world: World, tool: int) -> None:
         most_viscosity = safe_damping(self.rig, self.rate)

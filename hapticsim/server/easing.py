@@ -19,8 +19,14 @@ class Easing:
         self._ticks, self._left, self._watch_until = max(1, round(_SECONDS * rate)), 0, 0
 
     def expect_step(self, wrenches: Floats, world_tick: int) -> None:
-        """`wrenches` are the last before the change. Beside the loop, a change is felt only after a whole step."""
-        self._before[:], self._watch_until, self.active = wrenches, world_tick + 2, True
+        """`wrenches` are the last that were asked for. Beside the loop, a change is felt only after a whole step."""
+        if not self.active:  # or they hold some easing, and `apply` has kept them without it
+            self._before[:] = wrenches
+        self._watch_until, self.active = world_tick + 2, True
+
+    def start_from_zero(self, world_tick: int) -> None:
+        self.cancel()
+        self.expect_step(np.zeros_like(self._before), world_tick)
 
     def cancel(self) -> None:
         self._left, self.active = 0, False
@@ -29,12 +35,12 @@ class Easing:
     def apply(self, wrenches: Floats, world_tick: int) -> Floats:
         if world_tick < self._watch_until:
             step = self._before - wrenches
-            self._before[:] = wrenches
             if (noticed := (np.abs(step) > _NOTICED).any(axis=1, keepdims=True)).any():
                 self._offset[:] = self._offset * (self._left / self._ticks) + step * noticed
                 self._left = self._ticks
         else:
             self.active = self._left > 0
+        self._before[:] = wrenches
         self._eased[:] = wrenches + self._offset * (self._left / self._ticks)
         self._left = max(0, self._left - 1)
         return self._eased

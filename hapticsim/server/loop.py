@@ -87,10 +87,13 @@ class Loop:
         else:
             wrenches[:] = 0.0
         self._stop_if_unsafe()
+        effects = running and not self._paused
         if self._easing.active:
-            wrenches = self._easing.apply(wrenches, world.world_tick)
+            if effects:  # a change can make a step in these too
+                wrenches = np.array([device.with_effects(wrenches[i]) for i, device in enumerate(devices)])
+            wrenches, effects = self._easing.apply(wrenches.reshape(-1, 6), world.world_tick), False
         for i, device in enumerate(devices):
-            device.actuate(wrenches[i], running and not self._paused)
+            device.actuate(wrenches[i], effects)
         self._record(clock, now, running)
         if running:
             self._end_tick()
@@ -188,10 +191,10 @@ class Loop:
         if self._halted and batch.prepared and not batch.restarts:
             self._refuse(batch, "halted")
             return
-        if batch.restarts:  # the first force is then 0
-            self._easing.cancel()
+        if batch.restarts:
+            self._easing.start_from_zero(world.world_tick)
         elif batch.moves:
-            self._easing.expect_step(self._wrenches, world.world_tick)
+            self._expect_step()
         world.apply(batch)
         if batch.restarts and self._halted:
             world.fault, self._halted, self._detached = 0, False, True
@@ -238,11 +241,15 @@ class Loop:
         self._end_steps()
         if paused != self._paused:
             self._paused, self._detached = paused, True
-            self._easing.expect_step(self._wrenches, self._world.world_tick)
+            self._expect_step()
             if not paused:
                 for device in self._devices:
                     device.ramp()
             self._outbox.notify(self._world.tick, "paused", paused)
+
+    def _expect_step(self) -> None:
+        wanted = np.array([device.row["wanted"][0] for device in self._devices])
+        self._easing.expect_step(wanted.reshape(-1, 6), self._world.world_tick)
 
     def _end_steps(self) -> None:
         for number in self._step_orders:

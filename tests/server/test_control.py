@@ -215,6 +215,22 @@ def test_common_slips_in_a_script_are_named(server):
         server.client.change({"op": "reset"})
 
 
+def test_an_effect_that_a_change_brings_or_takes_away_makes_no_step_in_the_force(server):
+    def pulled():
+        server.until(lambda state: state["tools"]["grip"]["wanted_force"][2] > 0.9)
+
+    magnet = {"name": "magnet", "position": [0, 0, 0.5], "effects": {"snap": {"force": 1, "range": 1}}}
+    server.armed()
+    added = server.client.change([{"op": "edit", "add": {"region": [magnet]}}])
+    pulled()
+    reset = server.client.reset()
+    pulled()
+    removed = server.client.change([{"op": "edit", "remove": ["magnet"]}])
+    lift = logged(server, removed)["wanted"][:, 0, 2]
+    assert [lift[tick - 1] - lift[tick - 2] for tick in (added, removed)] == pytest.approx([0, 0], abs=0.2)
+    assert lift[reset - 1] == pytest.approx(0, abs=0.2)
+
+
 def test_a_change_makes_no_step_in_the_force_and_a_reload_starts_it_from_zero(server):
     press(server)
     lifted = server.client.set_body("finger", position=[0, 0, 0.05])
