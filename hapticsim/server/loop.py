@@ -44,6 +44,7 @@ class Loop:
         self._device_rows = [row["device"][0, i : i + 1].view(np.uint8) for i in range(len(devices))]
         self._easing = Easing(len(devices), setup.rate)
         self._held = [0] * len(devices)  # buttons that the control socket holds down
+        self._clutches = [0] * len(devices)
         self._world = World(stage, row, outbox, setup)
         self._waiting: deque[Batch] = deque()
         self._paused = self._halted = False
@@ -80,7 +81,10 @@ class Loop:
         running = self._may_step()
         mask = ~ATTACHED if self._detached else -1
         for i, device in enumerate(devices):
-            self._buttons[i] = (device.sense(self._grips[i]) | self._held[i]) & mask
+            self._buttons[i] = buttons = (device.sense(self._grips[i]) | self._held[i]) & mask
+            if buttons & CLUTCH != self._clutches[i]:  # it switches the effects off and on
+                self._clutches[i] = buttons & CLUTCH
+                self._expect_step()
         wrenches = self._wrenches
         if running:
             world.advance()

@@ -215,7 +215,7 @@ def test_common_slips_in_a_script_are_named(server):
         server.client.change({"op": "reset"})
 
 
-def test_an_effect_that_a_change_brings_or_takes_away_makes_no_step_in_the_force(server):
+def test_an_effect_that_a_change_or_the_clutch_switches_makes_no_step_in_the_force(server):
     def pulled():
         server.until(lambda state: state["tools"]["grip"]["wanted_force"][2] > 0.9)
 
@@ -225,9 +225,14 @@ def test_an_effect_that_a_change_brings_or_takes_away_makes_no_step_in_the_force
     pulled()
     reset = server.client.reset()
     pulled()
+    pressed = server.client.request("clutch")["tick"] + 1
+    server.until(lambda state: abs(state["tools"]["grip"]["wanted_force"][2]) < 0.1)
+    let_go = server.client.request("clutch", on=False)["tick"] + 1
+    pulled()
     removed = server.client.change([{"op": "edit", "remove": ["magnet"]}])
     lift = logged(server, removed)["wanted"][:, 0, 2]
-    assert [lift[tick - 1] - lift[tick - 2] for tick in (added, removed)] == pytest.approx([0, 0], abs=0.2)
+    steps = [lift[tick - 1] - lift[tick - 2] for tick in (added, pressed, let_go, removed)]
+    assert steps == pytest.approx([0] * 4, abs=0.2)
     assert lift[reset - 1] == pytest.approx(0, abs=0.2)
 
 
