@@ -79,6 +79,7 @@ class Edit(Request, tag="edit"):
     body: dict[str, dict[str, Any]] = {}
     joint: dict[str, dict[str, Any]] = {}
     tool: dict[str, dict[str, Any]] = {}
+    region: dict[str, dict[str, Any]] = {}
     world: dict[str, Any] = {}
     add: dict[str, list[dict[str, Any]]] = {}
     remove: list[str] = []

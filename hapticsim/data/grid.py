@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hapticsim._errors import InputError
-from hapticsim.scene import Scene
+from hapticsim.recording.held_edit import Names
 from hapticsim.scene.toml_file import suggest
 
 Point = dict[str, Any]  # a value for each key
@@ -36,16 +36,14 @@ def grid_of(settings: Sequence[str]) -> list[Point]:
     return [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
 
 
-def edit_of(point: Point, scene: Scene) -> dict[str, Any]:
-    """For `Scene.edited`, which would take a misspelt material for a new one."""
+def edit_of(point: Point, names: Names, source: str) -> dict[str, Any]:
+    """For `Scene.edited`. A name that `source` never has is refused, since nothing else would notice it."""
     edit: dict[str, Any] = {}
-    materials = [material.name for material in scene.description.materials]
     for key, value in point.items():
         *tables, last = _path(key)
-        if tables[0] == "material" and tables[1] not in materials:
-            raise InputError(
-                f"--set {key}: {scene.source} has no material {tables[1]!r}.{suggest(tables[1], materials)}"
-            )
+        if tables[0] != "world" and (tables[0], tables[1]) not in names:
+            known = sorted(name for kind, name in names if kind == tables[0])
+            raise InputError(f"--set {key}: {source} has no {tables[0]} {tables[1]!r}.{suggest(tables[1], known)}")
         table = edit
         for name in tables:
             table = table.setdefault(name, {})

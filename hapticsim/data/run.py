@@ -11,11 +11,12 @@ from hapticsim.data.grid import Point, edit_of
 from hapticsim.data.table_source import NEEDS_SCENE, is_table, read_motion, table_playback
 from hapticsim.data.trials import Tally, Trial
 from hapticsim.devices.rig import Rig
+from hapticsim.recording.held_edit import logged_scenes, names_from_edits, names_in, part_for
 from hapticsim.recording.playback import Listener, Playback
 from hapticsim.recording.sources import LogSource
 from hapticsim.scene import Scene
 from hapticsim_client.columns import Messages, batches
-from hapticsim_client.log_format import CHANGES, SCENE, TICKS
+from hapticsim_client.log_format import CHANGES, TICKS
 from hapticsim_client.requests import Change, as_message
 from hapticsim_client.wire import Message
 
@@ -31,25 +32,25 @@ class Run:
     rigs: tuple[Rig, ...]
     by_trial: bool
 
-    def base_scene(self) -> Scene:
-        if self.scene is not None:
-            return Scene.unpack(self.scene)
-        if is_table(self.path):
-            raise InputError(f"{self.path}: {NEEDS_SCENE}")
-        for _, _, stored in LogSource(self.path).messages([SCENE]):
-            return Scene.unpack(stored["packed"])
-        raise InputError(f"{self.path}: there is no scene in it, so name one with --scene")
-
     def playback(self) -> Playback:
-        scene = self.base_scene()
-        edit = edit_of(self.point, scene)
-        if is_table(self.path):
-            scene = scene.edited(edit)
-            return table_playback(self.path, read_motion(self.path, scene, self.rigs), scene, self.rigs, None)
+        scene = None if self.scene is None else Scene.unpack(self.scene)
+        if not is_table(self.path):
+            return self._of_log(LogSource(self.path), scene)
+        if scene is None:
+            raise InputError(f"{self.path}: {NEEDS_SCENE}")
+        scene = scene.edited(edit_of(self.point, names_in(scene), scene.source))
+        return table_playback(self.path, read_motion(self.path, scene, self.rigs), scene, self.rigs, None)
+
+    def _of_log(self, source: LogSource, scene: Scene | None) -> Playback:
+        scenes = [scene] if scene else list(logged_scenes(source))
+        names = (set() if scene else names_from_edits(source)).union(*map(names_in, scenes))
+        edit = edit_of(self.point, names, scene.source if scene else self.path)
         if "rate" in edit.get("world", {}):
             raise InputError(f"--set world.rate: a log keeps its rate. Export {self.path} as CSV, and sweep that.")
+        for later in scenes[1:]:  # so that a bad key or value is refused at the start
+            later.edited(part_for(edit, later))
         # Even with nothing to change there is an edit, so that no run gives the device's recorded forces.
-        return Playback(LogSource(self.path), scene if self.scene else None, edit or {"world": {}})
+        return Playback(source, scene, edit or {"world": {}})
 
 
 def failure(cause: str) -> Result:

@@ -8,6 +8,7 @@ import numpy as np
 
 from hapticsim._errors import InputError, SimulationError
 from hapticsim.recording.frames import named_events, named_frame
+from hapticsim.recording.held_edit import part_for
 from hapticsim.recording.plan import Built, plan_changes, rebuilds
 from hapticsim.recording.sources import Source
 from hapticsim.scene import Scene
@@ -35,7 +36,7 @@ class Playback:
     """Gives the source's rows again, with the columns that depend on the world simulated afresh.
 
     With `scene`, only the hands, resets and markers are played, against that scene. With `edit`, which is what
-    `Scene.edited` takes, everything is played, and the edit holds over the logged scene and all its later changes.
+    `Scene.edited` takes, everything is played, and the edit holds wherever the scene has what it names.
     Either way the devices are not simulated: wanted and delivered force are the simulated force.
     """
 
@@ -54,7 +55,7 @@ class Playback:
             grips = [GripDefaults(**grip) for grip in source.header["grips"]]
         except (KeyError, TypeError) as error:
             raise InputError(f"{source.name}: the log's header is damaged: {error}") from None
-        self.first = Built.of(scene.edited(edit) if edit else scene, self.rate, grips)
+        self.first = Built.of(scene.edited(part_for(edit, scene)) if edit else scene, self.rate, grips)
         self._rewind()
 
     def blocks(self) -> Iterator[Rows]:
@@ -208,9 +209,11 @@ class Playback:
     def _apply(self, tick: int, changes: list[Change]) -> None:
         if self._other_scene:
             changes = [change for change in changes if isinstance(change, _HAND_ONLY)]
-        if self._edit and rebuilds(changes):
-            changes += requests.parse_changes([{"op": "edit", **self._edit}])
         plan = plan_changes(changes, self.built, lambda _: Scene.unpack(self._scenes.popleft()))
+        if self._edit and rebuilds(changes):  # only now is it known which names the scene has
+            changes += requests.parse_changes([{"op": "edit", **part_for(self._edit, plan.built.scene)}])
+            loaded = iter(plan.loaded)
+            plan = plan_changes(changes, self.built, lambda _: next(loaded))
         if plan.built is not self.built:
             engine = Engine(plan.built.model)
             engine.adopt(self.engine, plan.built.model.mapping_from(self.built.model, keep_state=not plan.loaded))

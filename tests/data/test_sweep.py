@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from hapticsim.data import workers
 from hapticsim.data.grid import grid_of
 from hapticsim.data.run import Run, perform
 from hapticsim.recording.writer import LogWriter
+from hapticsim.scene import parse_scene
 from hapticsim_client import log_format, read_log
 from serving import PATIENCE, wait_for
 
@@ -103,6 +105,32 @@ def test_trials_have_rows_of_their_own_and_a_parameter_holds_over_the_logs_edits
     rows = perform(run_of("trials.mcap", by_trial=True))
     assert [(row["trial"], row["label"], row["ticks"]) for row in rows] == [(0, "", 250), (1, "hold", 50)]
     assert (rows[1]["grip_mean_force"], rows[1]["grip_contact_time"]) == pytest.approx((0.2, 0.05), rel=0.01)
+
+
+@pytest.fixture
+def study(logs):
+    """As a script makes one: it loads a scene with other names, and later adds a body."""
+    text = Path("wall.toml").read_text().replace('name = "floor"', 'name = "slab"\nmaterial = "gel"')
+    scene = parse_scene(text + '[material.gel]\n[[region]]\nname = "honey"\neffects = {}\n')
+    post = {"name": "post", "fixed": True, "position": [1, 0, 0], "shape": {"type": "sphere", "radius": 0.01}}
+    changes = {1: {"op": "load", "toml": ""}, 251: {"op": "edit", "add": {"body": [post]}}}
+    with contextlib.closing(LogWriter(Path("study.mcap"), 1000, overwrite=False)) as writer:
+        for topic, tick, value in read_log("a.mcap")._messages([log_format.HEADER, log_format.SCENE]):
+            writer.add(topic, tick, value)
+        writer.add(log_format.SCENE, 1, {"source": scene.source, "packed": scene.pack()})
+        for tick, change in changes.items():
+            writer.add(log_format.CHANGES, tick, {"tick": tick, "changes": [change]})
+        writer.add(log_format.TICKS, 1, read_log("a.mcap").ticks())
+    return "study.mcap"
+
+
+def test_a_parameter_holds_in_whichever_of_a_logs_scenes_have_its_name(command, study):
+    others = {"body.floor.colour": "#ff0000", "body.post.colour": "#ff0000", "region.honey.radius": 0.1}
+    for stiffness in (100, 200):
+        (row,) = perform(run_of(study, point={"material.gel.stiffness": stiffness, **others}))
+        assert row.get("grip_stiffness") == pytest.approx(stiffness, rel=0.03), row
+    for key, cause in (("material.gell.stiffness", "Did you mean 'gel'"), ("material.gel.stifness", "'stiffness'")):
+        assert cause in command("sweep", study, "--set", f"{key}=1", "--out", "out.csv", status=2).err
 
 
 def test_tables_can_be_swept(command, logs, monkeypatch):
