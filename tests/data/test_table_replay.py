@@ -101,7 +101,7 @@ def test_an_export_plays_again_at_the_same_ticks(command, play, wall):
         ("--scene wall.toml --rate 1e12", "between 1 and"),
         ("--scene bare.toml", "no tool"),
         ("--scene wall.toml --rig G6X5R --rig G6X5R", "2 times"),
-        ("--scene wall.toml --record in.csv --overwrite", "being replayed"),
+        ("--scene wall.toml --record in.csv --overwrite", "being read"),
     ],
 )
 def test_flags_that_do_not_fit_a_table_are_explained(command, wall, flags, cause):
