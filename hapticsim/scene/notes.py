@@ -11,6 +11,8 @@ from hapticsim.scene.toml_file import suggest
 
 T = TypeVar("T")
 
+_PARTS_OF_WRITING = dict.fromkeys(map(ord, "\u00a0\u3000\u200c\u200d"))  # spaces and joiners that are not "printable"
+
 
 @dataclass(frozen=True, slots=True)
 class Notes:
@@ -36,7 +38,7 @@ class Notes:
         for name in names:
             if name in numbers:
                 raise self.at(kind, name).error(f"the name is used twice. Each {kind} needs its own.")
-            if not name.isprintable():
+            if not name.translate(_PARTS_OF_WRITING).isprintable():
                 raise self.at(kind, name).error("the name has a control character in it.")
             numbers[name] = len(numbers)
         return numbers

@@ -2,6 +2,7 @@
 
 import importlib
 import importlib.util
+import inspect
 import sys
 import traceback
 from collections.abc import Callable
@@ -41,6 +42,12 @@ def load_controller(name: str) -> Callable[..., Any]:
     function: Callable[..., Any] | None = getattr(module, attribute, None)
     if not callable(function):
         raise InputError(f"controller {name!r}: {source} has no function {attribute}({ARGUMENTS}).")
+    try:
+        inspect.signature(function).bind(*ARGUMENTS.split(", "))
+    except TypeError as error:
+        raise InputError(f"controller {name!r}: it must take ({ARGUMENTS}): {error}.") from None
+    except ValueError:  # a built-in function need not tell its signature
+        pass
     return function
 
 

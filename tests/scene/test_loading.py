@@ -278,3 +278,14 @@ def test_scenes_without_meshes_need_no_heavy_package():
         "print({'scipy', 'trimesh', 'numba'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_name_may_hold_any_writing_but_no_control_character(tmp_path):
+    def named(name):
+        (tmp_path / "scene.toml").write_text(f'[[body]]\nname = "{name}"\n{BALL}')
+        return load_scene(tmp_path / "scene.toml").description.bodies[0].name
+
+    assert named(r"\u7bb1\u3000\U0001f469\u200d\U0001f52c") == "\u7bb1\u3000\U0001f469\u200d\U0001f52c"
+    for name in (r"a\u001b[2J", r"a\nb", r"a\u202eb"):
+        with pytest.raises(SceneError, match="control character"):
+            named(name)

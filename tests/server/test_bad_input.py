@@ -57,6 +57,11 @@ def test_serve_refuses(refused, arguments, words):
     assert words in refused("serve", *FREE, *arguments)
 
 
+def test_a_controller_with_the_wrong_arguments_is_refused_before_the_start(refused, tmp_path):
+    (tmp_path / "mine.py").write_text("def control(time, position): pass")
+    assert "it must take (time, position, velocity" in refused("serve", *FREE, "--controller", "mine.py:control")
+
+
 def test_a_misspelt_key_gets_a_suggestion(refused, tmp_path):
     (tmp_path / "scene.toml").write_text(WALL.read_text().replace("mass", "mas"))
     errors = refused("serve", "scene.toml", *FREE)
