@@ -24,13 +24,13 @@ from hapticsim.physics.layout.world import INTERPRETED, WORLD_TYPE, Stage, World
 
 _SOURCES = {  # with roughly how many seconds each takes to compile
     layout.SHAPES: ("collision.shapes:collide_shapes", 10),
-    layout.SOLVE: ("solver.solve:solve", 8),
-    layout.COLLIDE: ("collision.narrow:find_contacts", 5),
-    layout.TOOLS: ("hand.tools:run_tools", 4),
-    layout.JOINTS: ("joints.trees:run_joints", 5),
+    layout.SOLVE: ("solver.solve:solve", 10),
+    layout.COLLIDE: ("collision.narrow:find_contacts", 6),
+    layout.TOOLS: ("hand.tools:run_tools", 3),
+    layout.JOINTS: ("joints.trees:run_joints", 7),
     layout.REFERENCE: ("reference.solve:solve_reference", 4),
     layout.COMMAND: ("commands.dispatch:command", 4),
-    layout.STEP: ("step:step", 3),
+    layout.STEP: ("step:step", 4),
     layout.OVERLAP: ("collision.overlap:find_overlap", 2),
     layout.EXPLICIT: ("explicit:run_explicit", 2),
 }

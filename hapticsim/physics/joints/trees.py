@@ -1,14 +1,15 @@
-"""The stage that looks after joints before and after the solve."""
+"""The stage that looks after joints before and after the solve, and that solves a tree on its own."""
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import ZERO, Quat
 from hapticsim.physics.base.vectors import Vec6, cross
 from hapticsim.physics.bodies import momentum
+from hapticsim.physics.joints.articulated import solve_tree
 from hapticsim.physics.joints.energy import expect_energy, remove_surplus
 from hapticsim.physics.joints.kinematics import find_biases, measure_loop, moved_position, place_links
 from hapticsim.physics.joints.laws import add_laws, remember_friction
 from hapticsim.physics.joints.reactions import find_reactions
-from hapticsim.physics.layout.jobs import FIND_REACTIONS, PLACE_LINKS, PREPARE_JOINTS
+from hapticsim.physics.layout.jobs import FIND_REACTIONS, PLACE_LINKS, PREPARE_JOINTS, REFINE_TREE, START_TREE
 from hapticsim.physics.layout.model import BALL, NONE
 from hapticsim.physics.layout.world import World
 
@@ -76,9 +77,14 @@ def _may_sleep(world: World) -> bool:
 
 
 def run_joints(world: World, job: int, flag: int) -> int:
-    """PLACE_LINKS places all of them if `flag` is set. Reactions are found if it is, or if they may be the last."""
+    """PLACE_LINKS places all of them if `flag` is set. Reactions are found if it is, or if they may be the last.
+
+    For the jobs on a tree, `flag` is its island.
+    """
     if job == PREPARE_JOINTS:
         _prepare(world)
+    elif job == START_TREE or job == REFINE_TREE:
+        solve_tree(world, world.islands[flag], job == REFINE_TREE)
     elif job == FIND_REACTIONS:
         if flag or _may_sleep(world):
             find_reactions(world)

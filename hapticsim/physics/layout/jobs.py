@@ -1,7 +1,7 @@
 """What a stage can be asked to do. They are named here so that no stage imports, or recompiles with, another."""
 
 FIND_VELOCITIES, COMMIT = range(2)  # SOLVE
-PLACE_LINKS, PREPARE_JOINTS, FIND_REACTIONS, ADVANCE_JOINTS = range(4)  # JOINTS
+PLACE_LINKS, PREPARE_JOINTS, FIND_REACTIONS, ADVANCE_JOINTS, START_TREE, REFINE_TREE = range(6)  # JOINTS
 FOLLOW_GRIPS, COUPLE, FEEL, CAPTURE, STEP_LOCAL = range(5)  # TOOLS
 CHOOSE, INTEGRATE = range(2)  # EXPLICIT
 TICKS, TICKS_WHILE_EVENTS_FIT, FORWARD = range(3)  # STEP

@@ -13,10 +13,10 @@ from hapticsim.physics.base.algebra import larger, power, total
 from hapticsim.physics.base.vectors import Vec3, dot
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.contact.law import TILTS, contact_rates, drag, press
+from hapticsim.physics.layout.jobs import REFINE_TREE, START_TREE
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.work import Island, Slip
-from hapticsim.physics.layout.world import World
-from hapticsim.physics.solver.articulated import solve_tree
+from hapticsim.physics.layout.world import JOINTS, World, run
 from hapticsim.physics.solver.assemble import assemble, gather_residuals
 from hapticsim.physics.solver.factor import solve_system
 from hapticsim.physics.solver.rows import row_impulse
@@ -200,11 +200,12 @@ def _accept_start(world: World, island: Island) -> None:
 
 
 @kernel
-def minimise(world: World, island: Island) -> None:
+def minimise(world: World, number: int) -> None:
     """The terms and rows must have been evaluated at the nodes' `solved`. Their results are left in `linear`."""
+    island = world.islands[number]
     for iteration in range(ITERATIONS if island.count < LARGE else ITERATIONS_IF_LARGE):
         if island.untied:
-            solve_tree(world, island, iteration > 0)
+            run(world, JOINTS, REFINE_TREE if iteration else START_TREE, number)
         else:
             gather_residuals(world, island)
             if iteration == 0 and not (island.jointed or world.instant) and _is_balanced(world, island):

@@ -48,7 +48,7 @@ def _solve_island(world: World, number: int) -> None:
         node, body, rot = world.nodes[index], world.bodies[index], world.motions[index].pose.rot
         node.solved += Vec6(node.push.linear / body.mass, rot @ (body.inverse_inertia @ (node.push.angular @ rot)))
     elif world.method == PENALTY or island.term == NONE:
-        minimise(world, island)
+        minimise(world, number)
     else:
         run(world, REFERENCE, number, 0)
 

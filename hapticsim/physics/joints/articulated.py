@@ -1,6 +1,6 @@
 """Newton's step for a tree that nothing touches or ties: the articulated-body algorithm alone.
 
-It gives what `assemble` and `factor` would, at half the cost. Twists and wrenches are all told at the root's centre of
+It gives what the general solve would, at half the cost. Twists and wrenches are all told at the root's centre of
 mass, so a link hands its articulated inertia to its parent as it is.
 """
 
