@@ -77,7 +77,8 @@ def test_with_keys_only_their_holders_get_in(start_server, tmp_path):
 
 def test_a_world_too_heavy_for_the_rate_slows_down_while_the_hand_still_feels_it(start_server, tmp_path):
     (tmp_path / "pyramid.toml").write_text(pyramid())
-    server = start_server(tmp_path / "pyramid.toml", "--rate", 4000, "--record", tmp_path / "run.mcap")
+    rates = ("--rate", 4000, "--stream-rate", 4)  # a state with a thousand patches is costly to send and to read
+    server = start_server(tmp_path / "pyramid.toml", *rates, "--record", tmp_path / "run.mcap")
     server.client.move_hand([0.008, 0, -0.008], duration=0.3)
     state = server.until(
         lambda state: state["slow_motion"] and state["tools"]["grip"]["wanted_force"][2] > 0.2, ("ramping", "on")
