@@ -113,6 +113,10 @@ class Device:
         most_viscosity = safe_damping(self.rig, self.rate)
         self._effects = None if table is None else EffectPlayer(table, world, tool, self.rate, most_viscosity)
 
+    def follow(self, world: World) -> None:
+        if self._effects is not None:
+            self._effects.follow(world)
+
     def calibrate(self) -> None:
         """The grip is at the centre now. Forces then ramp in."""
         if self._link is not None:

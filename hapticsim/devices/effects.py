@@ -29,7 +29,7 @@ _PLAYER = np.dtype(
 
 
 class World(Protocol):
-    """What effects read of the engine."""
+    """What effects read of the engine or, in slow motion, of its local model."""
 
     @property
     def pose(self) -> Floats: ...
@@ -53,9 +53,14 @@ class EffectPlayer:
         player = box[0]
         player.tool, player.body, player.scale, player.tick = tool, shape.body, shape.scale, world.tick
         player.period, player.most_viscosity, player.decay = 1 / rate, most_viscosity, 1.0
-        self._world, self._total = world, np.zeros(6)
+        self._tool, self._total = tool, np.zeros(6)
         inside = np.ones(len(table.regions))  # starting in a region is not entering it
         self._arguments = (box, table.materials, table.regions, table.magnets, shape.balls, inside)
+        self.follow(world)
+
+    def follow(self, world: World) -> None:
+        """Read the same scene from somewhere else."""
+        self._world, tool = world, self._tool
         self._views = (world.pose, world.touch[tool], world.grip[tool], world.grip_world[tool], world.buttons)
 
     def add_to(self, wrench: Floats) -> Floats:

@@ -157,7 +157,8 @@ class Playback:
                 raise SimulationError(f"{self.source.name}: tick {self.tick - 1}: {self.fault}")
             engine, tools = self.engine, self._tools
             if stepping == IN_TICK:
-                fault = self._step(grip[i, :tools], buttons[i, :tools])
+                engine.grip[:tools], engine.buttons[:tools] = grip[i, :tools], buttons[i, :tools]
+                fault = self._step()
                 wrench[i, :tools], digest[i] = engine.hand_wrench[:tools], engine.digest()
             else:
                 fault, digest[i] = self._step_beside(stepping, grip[i, :tools], buttons[i, :tools])
@@ -169,9 +170,8 @@ class Playback:
                 return i + 1
         return len(rows)
 
-    def _step(self, grip: Any, buttons: Any) -> int:
+    def _step(self) -> int:
         engine = self.engine
-        engine.grip[: self._tools], engine.buttons[: self._tools] = grip, buttons
         fault = engine.step()
         self._world_tick += 1
         while engine.pending_events:
@@ -184,13 +184,10 @@ class Playback:
         """The loop went on with its local model while this step ran. Here the step ends first."""
         fault = digest = 0
         if stepping == BEGUN:
-            self._local.capture(self.engine)
-            self.engine.grip[: self._tools], self.engine.buttons[: self._tools] = grip, buttons
+            self._local.capture(self.engine, grip, buttons)
             digest = self.engine.digest()
-            fault = self._step(grip, buttons)
-        all_grips, all_buttons = self.engine.grip.copy(), self.engine.buttons.astype(np.int64)
-        all_grips[: self._tools], all_buttons[: self._tools] = grip, buttons
-        self._local.step(all_grips, all_buttons)
+            fault = self._step()
+        self._local.step(grip, buttons)
         return fault, digest
 
     def _apply_due(self) -> None:

@@ -16,7 +16,7 @@ from hapticsim.server.outbox import Outbox
 from hapticsim.server.rows import SCALARS, raw_row
 from hapticsim.server.stage import Stage
 from hapticsim.server.world import World
-from hapticsim.simulation import ATTACHED, CLUTCH, GRAB
+from hapticsim.simulation import ATTACHED, CLUTCH, GRAB, Engine, LocalModel
 from hapticsim_client.log_format import BUSY
 
 _STATUS_SECONDS = 0.25
@@ -88,6 +88,10 @@ class Loop:
         wrenches = self._wrenches
         if running:
             world.advance()
+            if world.felt is not self._felt:
+                self._felt = world.felt
+                for device in devices:
+                    device.follow(self._felt)
         else:
             wrenches[:] = 0.0
         self._stop_if_unsafe()
@@ -274,5 +278,6 @@ class Loop:
 
     def _use_effects(self) -> None:
         stage = self._world.stage
+        self._felt: Engine | LocalModel = stage.engine
         for i, device in enumerate(self._devices):
             device.use_effects(stage.effects if i < stage.tools else None, stage.engine, i)

@@ -6,14 +6,12 @@ contacts. Which of the two happened depends on the clock, so each row records it
 
 from time import perf_counter
 
-import numpy as np
-
 from hapticsim.server import link
 from hapticsim.server.link import Batch, Record, Setup
 from hapticsim.server.outbox import Outbox
 from hapticsim.server.side_stepper import SideStepper
 from hapticsim.server.stage import Stage
-from hapticsim.simulation import EVENT_WORDS
+from hapticsim.simulation import EVENT_WORDS, Engine, LocalModel
 from hapticsim_client.log_format import BEGUN, BUSY, IN_TICK, Rows
 
 # As parts of a tick. One slow step may be the machine's doing; two in a row are the scene's.
@@ -84,15 +82,13 @@ class World:
             start = perf_counter()
             self.fault = engine.step()
             self.stepping, self.step_cost = IN_TICK, perf_counter() - start
-            self._wrench[:] = self._engine_wrench
+            self._wrench[:], self.felt = self._engine_wrench, engine
             return
         self.stepping = BEGUN if self.settled else BUSY
         if self.settled:
-            self.stage.local.capture(engine)
-            self._engine_grip[:], self._engine_buttons[:] = self._grip, self._buttons
-        self._local_grip[: self.stage.tools], self._local_buttons[: self.stage.tools] = self._grip, self._buttons
-        self.stage.local.step(self._local_grip, self._local_buttons)
-        self._wrench[:] = self.stage.local.hand_wrench[: self.stage.tools]
+            self.stage.local.capture(engine, self._grip, self._buttons)
+        self.stage.local.step(self._grip, self._buttons)
+        self._wrench[:], self.felt = self.stage.local.hand_wrench[: self.stage.tools], self.stage.local
 
     def complete_row(self) -> None:
         """What can wait until the motors have their command."""
@@ -120,6 +116,7 @@ class World:
 
     def _use(self, stage: Stage) -> None:
         self.stage, engine, tools = stage, stage.engine, stage.tools
+        self.felt: Engine | LocalModel = engine  # where the last wrenches came from
         self._is_heavy = stage.step_cost > _TOO_HEAVY / self._setup.rate  # whenever it is awake, as it is at first
         if self._is_heavy:
             self._beside, self._run = True, 0
@@ -132,7 +129,6 @@ class World:
         self._engine_grip, self._engine_buttons = engine.grip[:tools], engine.buttons[:tools]
         self._engine_wrench = engine.hand_wrench[:tools]
         self._engine_tools = engine.grip_world[:tools], engine.touch[:tools], engine.held[:tools]
-        self._local_grip, self._local_buttons = engine.grip.copy(), engine.buttons.astype(np.int64)
         self._read_tools()
 
     def _read_tools(self) -> None:

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike, NDArray
 from hapticsim.physics import stages
 from hapticsim.physics.base.memory import aligned_zeros
 from hapticsim.physics.layout import jobs
-from hapticsim.physics.layout.work import MAX_PLANES
 from hapticsim.physics.layout.world import COMMAND, STEP, TOOLS, World
 from hapticsim.scene.description import Floats
 from hapticsim.simulation.capacities import INPUTS, input_words
@@ -17,7 +16,7 @@ from hapticsim.simulation.model import Model
 from hapticsim.simulation.reports import FRAME, SNAPSHOT, leaves
 from hapticsim.simulation.tables import numbers
 
-ENGINE_VERSION = 3  # goes up with any change to the results or to what a snapshot holds
+ENGINE_VERSION = 4  # goes up with any change to the results or to what a snapshot holds
 
 
 def _word(column: NDArray[np.int64]) -> memoryview:
@@ -176,25 +175,3 @@ class Engine:
                 column[: len(arrays[path])] = arrays[path]
         self._taken[0] = self._written[0]
         self._command(jobs.PUBLISH, 0)
-
-
-class LocalModel:
-    """Stands in for an engine that is busy with a long step. It shares no memory with it."""
-
-    def __init__(self, model: Model) -> None:
-        tools = model.counts["tools"]
-        world = World.allocate(
-            {**dict.fromkeys(("grip", "buttons", "locals", "hand_wrench"), tools), "dense": MAX_PLANES}
-        )
-        world.dt = 1 / model.rate
-        model.prepare()
-        self._world, self._run = world, stages.caller(TOOLS, world) if tools else lambda job, address: 0
-        self._grip, self._buttons = numbers(world.grip.array), world.buttons.array
-        self.hand_wrench = numbers(world.hand_wrench.array)
-
-    def capture(self, engine: Engine) -> None:
-        self._run(jobs.CAPTURE, engine.address)
-
-    def step(self, grip: Floats, buttons: NDArray[np.int64]) -> None:
-        self._grip[:], self._buttons[:] = grip, buttons
-        self._run(jobs.STEP_LOCAL, 0)

@@ -6,7 +6,7 @@ from devices.rigging import Session, rig_named
 from hapticsim.devices.effect_table import build_effects
 from hapticsim.devices.stiffness import coupling_for
 from hapticsim.scene import parse_scene
-from hapticsim.simulation import Engine, GripDefaults, build_model
+from hapticsim.simulation import Engine, GripDefaults, LocalModel, build_model
 
 FLOOR = '[[body]]\nname = "floor"\nfixed = true\nmaterial = "floor"\nshape = { type = "plane" }\n'
 BALL = '{ type = "sphere", radius = 0.01 }'
@@ -52,6 +52,28 @@ class Touching(Session):
         wrench = self._joined(0)(grip, buttons)
         assert not self.engine.step(), self.engine.fault_message()
         return wrench
+
+
+class Slowed(Touching):
+    """As the loop runs a scene that is too heavy. Each step takes as many ticks as `delays` gives next."""
+
+    def __init__(self, scene, delays, **options):
+        super().__init__(scene, **options)
+        self.local, self.delays, self._left = LocalModel(self.model), delays, 0
+
+    def _step_world(self, grip, buttons):
+        self._left = self._left or -next(self.delays)
+        if self._left == 0:
+            self.device.follow(self.engine)
+            return super()._step_world(grip, buttons)
+        inputs = grip[None], np.array([buttons | self.held_down[0]])
+        if self._left < 0:
+            self.local.capture(self.engine, *inputs)
+            assert not self.engine.step(), self.engine.fault_message()
+        self._left = abs(self._left) - 1
+        self.local.step(*inputs)
+        self.device.follow(self.local)
+        return self.local.hand_wrench[0]
 
 
 def wanted(seen):

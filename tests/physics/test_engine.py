@@ -12,7 +12,7 @@ import pytest
 
 from hapticsim import SimulationError
 from hapticsim.physics.base.memory import Rows, Struct
-from hapticsim.physics.layout.world import World
+from hapticsim.physics.layout.world import SLOWED, World
 from hapticsim.simulation import ATTACHED, ENGINE_VERSION, Engine, build_model
 from physics.scenes import (
     FLOOR,
@@ -80,10 +80,11 @@ def digests(engine, ticks, between=lambda: None):
     return found
 
 
-@pytest.mark.parametrize("integrator", ["semi-implicit", "rk4"])
-def test_the_same_inputs_give_the_same_bits_whatever_is_in_the_scratch(integrator):
+@pytest.mark.parametrize(("integrator", "slowed"), [("semi-implicit", 0), ("rk4", 0), ("semi-implicit", SLOWED)])
+def test_the_same_inputs_give_the_same_bits_whatever_is_in_the_scratch(integrator, slowed):
     scene = busy_scene(integrator=integrator)
     clean, dirty = started(scene), started(scene)
+    clean.buttons[0] = dirty.buttons[0] = ATTACHED | slowed
     names = list(World._kind.fields)
     scratch = [getattr(dirty.world, name) for name in names[names.index("awake") :]]
 
@@ -339,7 +340,7 @@ def test_the_engines_version_follows_what_a_snapshot_holds():
     out = np.empty(engine.model.snapshot_bytes, np.uint8)
     columns = engine.model.read_snapshot(out[: engine.write_snapshot(out)])
     listing = " ".join(f"{name}{array.shape[1:]}" for name, array in columns.items())
-    assert (ENGINE_VERSION, zlib.crc32(listing.encode())) == (3, 10150441)
+    assert (ENGINE_VERSION, zlib.crc32(listing.encode())) == (4, 10150441)
 
 
 def test_a_resting_box_sinks_when_an_edit_makes_its_material_soft():

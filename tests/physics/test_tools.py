@@ -177,12 +177,12 @@ def test_a_change_of_material_under_the_tool_is_spread_out():
 def test_the_local_model_continues_the_wall():
     engine = pressing(0.004)
     engine.step(1200)
-    local, grip = LocalModel(engine.model), engine.grip.copy()
-    local.capture(engine)
+    local, grip, buttons = LocalModel(engine.model), engine.grip.copy(), engine.buttons.copy()
+    local.capture(engine, grip, buttons)
     for depth in (0.004, 0.006, 0.001, -0.003):
         grip[0, 2] = -depth
         for _ in range(100):
-            local.step(grip, engine.buttons)
+            local.step(grip, buttons)
         assert local.hand_wrench[0, :3] == pytest.approx([0, 0, 500 * max(depth, 0)], abs=2e-3)
 
 

@@ -40,6 +40,7 @@ from hapticsim.physics.solver.rows import new_row, pull, twist, wrench_on
 
 SOFTENING = 20.0  # N/s, plus this many times the force a second: the fastest that a change of material is felt
 STEADY = 1.4  # twice the damping ratio of a tool in free flight
+SLOW_LAG = 4.0  # steps of damping in slow motion, to outweigh those from the grip to the world and back
 UNLOADED = 1e-6  # N: the weight of a contact that is only near
 
 
@@ -105,14 +106,18 @@ def _soften(world: World, index: int, stretch: Vec3) -> None:
 
 
 @kernel
-def couple(world: World, index: int) -> None:
+def couple(world: World, index: int, slowed: bool) -> None:
     """Six implicit rows. Forces are the same in the scene and at the grip; lengths differ by the scale."""
     tool, state, dt = world.tools[index], world.tool_states[index], world.dt
     motion, wanted = world.motions[tool.body], world.grip_twists[index]
     origin = frame_position(world.bodies[tool.body], motion)
-    _soften(world, index, (state.position - origin) / tool.scale)
+    unfelt = slowed and world.feel[index].patches == 0.0 and state.held == NONE  # the hand has none of that stretch
+    _soften(world, index, ZERO if unfelt else (state.position - origin) / tool.scale)
+    least_lag = SLOW_LAG * dt if slowed else 0.0
+    lag = larger(tool.damping / tool.stiffness, least_lag)
+    angular_damping = larger(tool.angular_damping, least_lag * tool.angular_stiffness)
     spring = scaled(inverse(state.compliance), 1.0 / tool.scale)
-    damper = added(scaled(spring, tool.damping / tool.stiffness), scaled(state.viscosity, 1.0 / tool.scale))
+    damper = added(scaled(spring, lag), scaled(state.viscosity, 1.0 / tool.scale))
     rest = (spring @ (state.position - origin) + damper @ wanted.linear) * dt
     gain = added(scaled(spring, dt * dt), scaled(damper, dt))
     world.tool_rows[index] = world.row_count
@@ -122,8 +127,8 @@ def couple(world: World, index: int) -> None:
         pull(world, new_row(world, part, 1.0, HUGE, 0.0), tool.body, origin, direction)
         gain, rest = added(gain, outer(-direction, direction)), rest - direction * part
     turn = rotation_of(compose(state.orientation, conjugate(motion.orientation)))
-    rest = (turn * tool.angular_stiffness + wanted.angular * tool.angular_damping) * (dt * tool.scale)
-    turning = dt * (dt * tool.angular_stiffness + tool.angular_damping) * tool.scale
+    rest = (turn * tool.angular_stiffness + wanted.angular * angular_damping) * (dt * tool.scale)
+    turning = dt * (dt * tool.angular_stiffness + angular_damping) * tool.scale
     for number in range(3):
         twist(world, new_row(world, rest[number], turning, HUGE, 0.0), tool.body, column(IDENTITY, number))
 
@@ -156,6 +161,11 @@ def steady(world: World, index: int) -> None:
 
 
 @kernel
+def no_touch() -> Feel:
+    return Feel(0.0, -1.0, -1.0, plain(ZERO), 0.0, plain(ZERO), 0.0, 0.0)
+
+
+@kernel
 def _describe_touch(world: World, index: int) -> Feel:
     patches, strongest, load, impact = 0, NONE, 0.0, 0.0
     for number in range(world.live_count):
@@ -166,7 +176,7 @@ def _describe_touch(world: World, index: int) -> Feel:
             pair = world.pairs[contact.pair]
             impact = larger(impact, pair.impact_speed if world.terms[number].approach == pair.impact_speed else 0.0)
     if strongest == NONE:
-        return Feel(0.0, -1.0, -1.0, plain(ZERO), 0.0, plain(ZERO), 0.0, 0.0)
+        return no_touch()
     term, contact = world.terms[strongest], world.contacts[world.live[strongest]]
     side, pair = side_of_tool(world, contact, index), world.pairs[contact.pair]
     other, normal = pair.b if side > 0.0 else pair.a, normal_of(contact) * side

@@ -21,8 +21,9 @@ from hapticsim.physics.base.vectors import Vec3, dot
 from hapticsim.physics.bodies import frame_position
 from hapticsim.physics.contact.corners import peak
 from hapticsim.physics.hand.coupling import side_of_tool
+from hapticsim.physics.hand.grip import GRAB_REACH
 from hapticsim.physics.layout.model import NONE
-from hapticsim.physics.layout.world import GRAB, Pd, World, vector
+from hapticsim.physics.layout.world import GRAB, SLOWED, Pd, World, vector
 from hapticsim.physics.solver.rows import lock_row, new_row, pull, twist
 
 HOLD_RATIO = 100.0  # k dt² / m
@@ -33,6 +34,8 @@ HOLD_SPEED, HOLD_SPIN = 0.25, 2.5  # m/s and rad/s
 @kernel
 def _grab_nearest(world: World, index: int) -> None:
     state, nearest, held = world.tool_states[index], -HUGE, NONE
+    if world.buttons[index] & SLOWED:  # contacts are then found much further ahead than a hand can reach
+        nearest = -GRAB_REACH * world.tools[index].scale
     for number in range(world.live_count):
         contact = world.contacts[world.live[number]]
         side, pair = side_of_tool(world, contact, index), world.pairs[contact.pair]

@@ -1,91 +1,133 @@
 """A local model of each tool's contacts, which keeps the hand at the device's rate while the world steps slowly.
 
-The tool is taken to be a point that follows the grip as far as the planes of its contacts let it. The force is the
-one that the world last gave, plus the change in that point's spring since then.
+The force comes from where the grip is now. None is taken over from the world: a spring's force that is many ticks old
+would shake the hand. `own` is the model's own small block, which has the same inputs and outputs as a world.
 """
 
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import STILL, ZERO, Mat3, inverse, larger
-from hapticsim.physics.base.vectors import Vec3, Vec6, dot
+from hapticsim.physics.base.algebra import (
+    STILL,
+    UNTURNED,
+    ZERO,
+    clamp,
+    compose,
+    conjugate,
+    inverse,
+    larger,
+    norm,
+    normalised,
+    rotation_of,
+    turn_by,
+)
+from hapticsim.physics.base.vectors import Vec6, dot
 from hapticsim.physics.bodies import frame_position
-from hapticsim.physics.contact.corners import peak
-from hapticsim.physics.contact.pool import normal_of
-from hapticsim.physics.hand.coupling import side_of_tool
+from hapticsim.physics.hand.coupling import no_touch
 from hapticsim.physics.hand.grip import faded
-from hapticsim.physics.layout.model import NONE
-from hapticsim.physics.layout.work import MAX_PLANES, Local
-from hapticsim.physics.layout.world import CLUTCH, World, spatial, vector
+from hapticsim.physics.hand.surroundings import gather, offset_to, settle, strongest_plane
+from hapticsim.physics.layout.model import NONE, Tool
+from hapticsim.physics.layout.work import Local
+from hapticsim.physics.layout.world import (
+    CLUTCH,
+    SLOWED,
+    Feel,
+    Placement,
+    World,
+    plain,
+    spatial,
+    vector,
+)
 
-SWEEPS = 12
-BLEND_TIME = 0.01  # s, over which the difference between two captures is spread
+# The difference between two captures is spread over half of the time between them, or longer if it is large.
+LEAST_BLEND, MOST_BLEND = 0.003, 0.15  # s
+BLEND_RATE = 100.0  # N/s
 
 
 @kernel
-def _add_plane(local: Local, normal: Vec3, gap: float) -> None:
-    """Of two planes that face the same way, or when the list is full, the nearer is kept."""
-    at = local.count if local.count < MAX_PLANES else 0
-    for index in range(local.count):
-        if dot(local.planes[index].linear, normal) > 0.999:
-            at = index
-            break
-        if local.count == MAX_PLANES and local.planes[index][3] > local.planes[at][3]:
-            at = index
-    if at == local.count or gap < local.planes[at][3]:
-        local.planes[at] = Vec6(normal, Vec3(gap, 0.0, 0.0))
-        local.count += at == local.count
+def _keep_grip(local: Local, pose: Placement) -> None:
+    local.grip_position, local.grip_orientation = vector(pose.position), pose.orientation
+
+
+@kernel
+def _last_grip(local: Local) -> Placement:
+    return Placement(plain(local.grip_position), local.grip_orientation)
+
+
+@kernel
+def _move(tool: Tool, before: Placement, after: Placement) -> Vec6:
+    turn = compose(normalised(after.orientation), conjugate(normalised(before.orientation))) if tool.turns else UNTURNED
+    return Vec6(vector(after.position) - vector(before.position), rotation_of(turn))
+
+
+@kernel
+def _pull(local: Local, tool: Tool, steps: float) -> Vec6:
+    """Move the tool after the grip, and give the wrench on the hand."""
+    local.place = settle(local.near, local.goal + local.ahead, local.place, steps)
+    stretch = local.place - local.goal - local.ahead
+    torque = stretch.angular * (tool.angular_stiffness * int(tool.turns))
+    return Vec6(inverse(local.near.compliance) @ stretch.linear, torque)
 
 
 @kernel
 def capture(own: World, world: World, index: int) -> None:
     local, tool, state = own.locals[index], world.tools[index], world.tool_states[index]
-    wrench = world.hand_wrench[index]
-    local.stiffness, local.grip = inverse(state.compliance), vector(world.grip[index].pose.position)
-    local.stretch = (state.position - frame_position(world.bodies[tool.body], world.motions[tool.body])) / tool.scale
-    local.wrench = Vec6(vector(wrench.linear), vector(wrench.angular))
-    if not local.started:
-        local.last = local.wrench
-    local.fresh, local.started, local.count, local.presence = True, False, 0, state.presence
-    local.wrench = local.wrench / state.presence if state.presence > 0.0 else STILL
-    for number in range(world.header[0].pairs):
-        at = world.pairs[number].first
-        while at != NONE:
-            contact = world.contacts[at]
-            side = side_of_tool(world, contact, index)
-            if side == 0.0:
-                break
-            gap = 0.0 if contact.load > 0.0 else larger(-peak(contact, contact.field), 0.0)
-            _add_plane(local, normal_of(contact) * side, gap / tool.scale)
-            at = contact.next
+    own.tools[index], local.viscosity, stretch = tool, state.viscosity, local.place - local.goal
+    gather(world, local.near, index, world.dt)
+    local.goal = offset_to(local.near, state.position, state.orientation, tool.scale)
+    if local.started and world.buttons[index] & SLOWED and state.attached:
+        if not (world.buttons[index] | own.buttons[index]) & CLUTCH:
+            local.goal += _move(tool, world.grip[index].pose, _last_grip(local))
+        local.place = local.goal + stretch
+    else:  # it takes over from the world
+        motion, wrench = world.motions[tool.body], world.hand_wrench[index]
+        local.place = offset_to(
+            local.near, frame_position(world.bodies[tool.body], motion), motion.orientation, tool.scale
+        )
+        local.started, local.presence, local.age, local.blend = True, state.presence, 0.0, 0.0
+        _keep_grip(local, world.grip[index].pose)
+        local.wrench = Vec6(vector(wrench.linear), vector(wrench.angular)) / larger(state.presence, 1e-300)
+        local.ahead, local.jump, own.feel[index] = STILL, STILL, world.feel[index]
+    # With the grip where it was, so that only the world's change is spread out, and none of the hand's.
+    jump = local.wrench - _pull(local, tool, 1.0)
+    blend = larger(larger(local.age / 2.0, norm(jump.linear) / BLEND_RATE), local.blend - local.age)
+    local.jump, local.blend, local.age = local.jump + jump, clamp(blend, LEAST_BLEND, MOST_BLEND), 0.0
 
 
 @kernel
-def _spring(own: World, local: Local, compliance: Mat3, goal: Vec3) -> Vec3:
-    """The force on the hand with the grip at `goal` from the captured tool, by projected Gauss-Seidel."""
-    force, loads = ZERO, own.dense
-    for index in range(local.count):
-        loads[index] = 0.0
-    for _ in range(SWEEPS):
-        for index in range(local.count):
-            normal, gap = local.planes[index].linear, local.planes[index][3]
-            depth = -gap - dot(normal, goal + compliance @ force)
-            load = larger(loads[index] + depth / dot(normal, compliance @ normal), 0.0)
-            force += normal * (load - loads[index])
-            loads[index] = load
-    return force
+def _describe_touch(own: World, index: int) -> Feel:
+    local, scale, strongest = own.locals[index], own.tools[index].scale, strongest_plane(own.locals[index].near)
+    if strongest == NONE:
+        return no_touch()
+    plane, velocity, load = local.near.planes[strongest], vector(own.grip[index].twist.linear) * scale, 0.0
+    for at in range(local.near.count):
+        load += dot(local.near.planes[at].force, local.near.planes[at].normal) * (
+            local.near.planes[at].body == plane.body
+        )
+    closing = -dot(velocity, plane.normal)
+    sliding = velocity + plane.normal * closing if plane.slipping else ZERO
+    impact = larger(closing, 0.0) if own.feel[index].patches == 0.0 else 0.0
+    depth = larger(dot((local.place - local.goal).linear, plane.normal) * scale, 0.0)
+    return Feel(1.0, float(plane.material), float(plane.body), plain(plane.normal), load, plain(sliding), impact, depth)
+
+
+@kernel
+def _in_scene(local: Local, offset: Vec6, scale: float) -> Placement:
+    near = local.near
+    return Placement(plain(near.origin + offset.linear * scale), compose(turn_by(offset.angular), near.orientation))
 
 
 @kernel
 def step_local(own: World, index: int) -> None:
-    local, buttons = own.locals[index], own.buttons[index]
-    local.presence = faded(local.presence, buttons, own.dt)
-    moved = ZERO if buttons & CLUTCH else vector(own.grip[index].pose.position) - local.grip
-    wrench = STILL
-    if local.presence > 0.0:
-        compliance = inverse(local.stiffness)
-        change = _spring(own, local, compliance, local.stretch + moved) - _spring(own, local, compliance, local.stretch)
-        wrench = (local.wrench + Vec6(change, ZERO)) * local.presence
-    if local.fresh:
-        local.jump, local.fresh = local.last - wrench, False
-    local.jump *= larger(1.0 - own.dt / BLEND_TIME, 0.0) if local.presence > 0.0 else 0.0
-    local.last, local.started = wrench + local.jump, True
-    own.hand_wrench[index] = spatial(local.last)
+    local, tool, grip, buttons = own.locals[index], own.tools[index], own.grip[index], own.buttons[index]
+    local.presence, local.ahead = faded(local.presence, buttons, own.dt), STILL
+    if not buttons & CLUTCH:
+        velocity, spin = vector(grip.twist.linear), vector(grip.twist.angular) * int(tool.turns)
+        linear = velocity * (tool.damping / tool.stiffness) + local.near.compliance @ (local.viscosity @ velocity)
+        local.ahead = Vec6(linear, spin * (tool.angular_damping / larger(tool.angular_stiffness, 1e-9)))
+        local.goal += _move(tool, _last_grip(local), grip.pose)
+    _keep_grip(local, grip.pose)
+    local.wrench = _pull(local, tool, 0.0)
+    local.jump *= larger(1.0 - own.dt / local.blend, 0.0)
+    local.age += own.dt
+    own.hand_wrench[index] = spatial((local.wrench + local.jump) * local.presence)
+    own.feel[index], own.grip_world[index] = _describe_touch(own, index), _in_scene(local, local.goal, tool.scale)
+    own.pose[tool.body] = _in_scene(local, local.place, tool.scale)

@@ -2,14 +2,14 @@
 
 from typing import Annotated
 
-from hapticsim.physics.base.algebra import Mat3, Pose
+from hapticsim.physics.base.algebra import Mat3, Pose, Quat
 from hapticsim.physics.base.memory import Rows, Struct
 from hapticsim.physics.base.vectors import Quad, Vec3, Vec6
 from hapticsim.physics.layout.model import Piece
 from hapticsim.physics.layout.state import MAX_POINTS
 
 MAX_OUTLINE = 160
-MAX_PLANES = 8
+MAX_PLANES = 16
 
 
 class Tally(Struct):
@@ -184,20 +184,50 @@ class Block(Struct):
     shares: Annotated[Rows[Vec6], 3]  # how each axis of a link's joint feels the other body
 
 
+class Plane(Struct):
+    """What one point of a tool, or of the body that it holds, may not pass."""
+
+    normal: Vec3
+    arm: Vec3  # from the tool's frame to the point
+    drift: Vec3  # how far the other body goes there in a step
+    force: Vec3
+    gap: float
+    friction: float
+    body: int
+    material: int
+    slipping: bool
+
+
+class Surroundings(Struct):
+    """A tool with no inertia, on its spring among planes. Lengths are the grip's, and count from `origin`."""
+
+    compliance: Mat3
+    weight: Vec6  # and any applied wrench
+    origin: Vec3  # of the tool's frame, in the scene
+    orientation: Quat
+    turning: float  # the spring's angular compliance
+    pinned: bool  # more than planes holds the tool, so only the world can tell where it goes
+    count: int
+    known: int  # planes that it had before these were gathered
+    planes: Annotated[Rows[Plane], MAX_PLANES]
+
+
 class Local(Struct):
     """What the hand needs to know of one tool while the world is busy."""
 
-    stiffness: Mat3
-    grip: Vec3  # where it was in the captured step, from the rig's centre
-    stretch: Vec3  # from the tool to the grip then, in the grip's metres
+    near: Surroundings
+    viscosity: Mat3
+    goal: Vec6  # where the grip is
+    ahead: Vec6  # how far beyond it the spring pulls to, which makes the damper
+    place: Vec6  # where the tool is
     wrench: Vec6
-    last: Vec6  # given to the hand
     jump: Vec6  # between one capture and the next, which is faded out
-    fresh: bool
-    started: bool  # it has been stepped since the last capture
+    grip_position: Vec3  # in the last tick, from the rig's centre
+    grip_orientation: Quat
     presence: float
-    count: int
-    planes: Annotated[Rows[Vec6], MAX_PLANES]  # a normal, then the gap
+    age: float  # s since the capture
+    blend: float  # s in which `jump` fades
+    started: bool
 
 
 class Outline(Struct):

@@ -40,6 +40,7 @@ from hapticsim.physics.layout.work import (
     Query,
     Row,
     Solid,
+    Surroundings,
     Term,
     Touch,
 )
@@ -48,6 +49,7 @@ STEP, COLLIDE, SHAPES, SOLVE, JOINTS, TOOLS, EXPLICIT, REFERENCE, COMMAND, OVERL
 STAGES = 10
 ATTACHED, CLUTCH, GRAB = 1, 2, 4
 SCRIPTED = 8  # no hand is on the grip, so the force need not fade in
+SLOWED = 16  # the world runs in slow motion, and the hand feels a local model
 TOUCH, IMPACT, RELEASE = range(3)
 MAX_CLUSTERS = 64
 CONTACT_WORDS = 18  # of a contact in a frame, before its polygon
@@ -225,6 +227,7 @@ class World(Struct):
     solids: Annotated[Rows[Solid], 4]
     clusters: Annotated[Rows[Touch], MAX_CLUSTERS]
     cluster_count: int
+    near: Surroundings
 
 
 Stage = Callable[[World, int, int], int]

@@ -1,0 +1,57 @@
+"""A tool in slow motion.
+
+With the world at a twentieth of real time, a tool would seem 400 times as heavy: it would swing about the grip, and
+find its contacts too late. So each step starts it at the velocity that takes it to where it would be with no inertia.
+"""
+
+from hapticsim._jit import kernel
+from hapticsim.physics.base.algebra import STILL, ZERO, smaller, twist_at
+from hapticsim.physics.base.vectors import Vec3, Vec6, dot
+from hapticsim.physics.bodies import surface_speed
+from hapticsim.physics.hand.surroundings import gather, offset_to, settle, strongest_plane
+from hapticsim.physics.layout.model import NONE
+from hapticsim.physics.layout.world import World
+
+NEAR, FAR = 5e-3, 20e-3  # m at the grip: how far ahead contacts are looked for, at rest and at most
+STEPS_AHEAD = 2.0  # the hand can be this far beyond the contacts that its local model has
+
+
+@kernel
+def look_ahead(world: World, index: int) -> None:
+    tool = world.tools[index]
+    for body in (tool.body, world.tool_states[index].held):
+        if body != NONE:
+            arm = world.motions[body].pose.pos - world.motions[tool.body].pose.pos
+            travel = surface_speed(world.bodies[body], twist_at(world.grip_steps[index], arm))
+            world.nodes[body].reach += smaller(NEAR * tool.scale + STEPS_AHEAD * travel, FAR * tool.scale)
+
+
+@kernel
+def _at_centre(world: World, body: int, twist: Vec6, origin: Vec3) -> Vec6:
+    return twist_at(twist, world.motions[body].pose.pos - origin)
+
+
+@kernel
+def lead(world: World, index: int) -> None:
+    """The coupling's damper is left to resist only the motion of what the tool pushes."""
+    tool, state, near = world.tools[index], world.tool_states[index], world.near
+    near.count = 0
+    gather(world, near, index, 0.0)
+    world.grip_twists[index] = STILL
+    if near.pinned:
+        return
+    place = settle(near, offset_to(near, state.position, state.orientation, tool.scale), STILL, 1.0)
+    twist, share = Vec6(place.linear * tool.scale, place.angular) / world.dt, 1.0
+    for body in (tool.body, state.held):
+        if body != NONE:  # no further than contacts were looked for
+            travel = world.dt * surface_speed(world.bodies[body], _at_centre(world, body, twist, near.origin))
+            share = smaller(share, world.nodes[body].reach / (travel + 1e-300))
+    for body in (tool.body, state.held):
+        if body != NONE:
+            node, motion = world.nodes[body], world.motions[body]
+            motion.twist = node.start = node.solved = _at_centre(world, body, twist * share, near.origin)
+    strongest, carried = strongest_plane(near), ZERO
+    if strongest != NONE:
+        plane = near.planes[strongest]
+        carried = plane.normal * dot(plane.drift, plane.normal) if plane.slipping else plane.drift
+    world.grip_twists[index] = twist * share - Vec6(carried * (tool.scale / world.dt), ZERO)

@@ -1,0 +1,138 @@
+"""What the hand feels while the world is too heavy for the rate, through emulated boards and in simulated time."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+from devices.rigging import rig_named
+from devices.touching import BALL, BRICK, Slowed, floor_of, tool
+from hapticsim.simulation import CLUTCH, GRAB
+
+DELAYS = [1, 6, 40]  # ticks in a step, on average
+SLIDER = '[[joint]]\nname = "rail"\ntype = "slider"\nchild = "cube"\naxis = [1, 0, 0]\n'
+norm = np.linalg.norm
+
+
+def cube(mass, x=0.022, z=0.01):
+    shape = '{ type = "box", size = [0.02, 0.02, 0.02] }'
+    return f'[[body]]\nname = "cube"\nmass = {mass}\nposition = [{x}, 0, {z}]\nshape = {shape}\n'
+
+
+def slowed(scene, delay, scripted=False, **options):
+    dice = np.random.default_rng(delay)
+    delays = (max(1, round(delay * dice.uniform(0.5, 1.5))) for _ in itertools.count())
+    return Slowed(scene, delays, scripted=scripted, **options).start()
+
+
+def reach(session, position, turn=(0, 0, 0), settle=0.6):
+    """The way there, and then a rest in which the hand has to be still to a few encoder steps."""
+    way, rest = session.move(position, 0.4, turn).run(0.4 + settle), session.run(0.3)
+    assert np.ptp(rest.position, axis=0).max() < 2e-4
+    assert session.state == "on"
+    return way, rest
+
+
+def force(seen):
+    return seen.force.mean(axis=0)
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_free_space_is_free_and_the_tool_keeps_up(delay):
+    session = slowed(floor_of() + tool(height=0.1, mass=0.2), delay)
+    way, rest = reach(session, (0.02, -0.02, 0.01), (0.2, 0, 0), settle=0.2)
+    assert np.abs(way.rows["wanted"]).max() < 1e-3
+    assert session.place_of("tool")[:3] == pytest.approx(rest.position[-1] + [0, 0, 0.1], abs=1e-4)
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+@pytest.mark.parametrize(
+    ("shape", "scale", "rig", "rate"), [(BALL, 1, "G6X5R", 1000), (BRICK, 3, "G6X5R", 2000), (BALL, 1, "4-G6X3R", 1000)]
+)
+def test_a_floor_has_its_stiffness_and_its_friction(delay, shape, scale, rig, rate):
+    scene = floor_of("stiffness = 200\nstatic_friction = 0.4\ndynamic_friction = 0.4")
+    scene += "[material.default]\nstatic_friction = 0.4\ndynamic_friction = 0.4\n"
+    session = slowed(scene + tool(shape, 0.01 + 0.008 * scale, scale=scale), delay, rig=rig_named(rig), rate=rate)
+    way, rest = reach(session, (0, 0, -0.02))
+    assert force(rest) == pytest.approx([0, 0, 200 * (-0.008 - rest.position[-1, 2])], abs=0.05)
+    assert way.force[:, 2].max() < force(rest)[2] + 0.2
+    session.move((-0.02, 0, -0.02), 0.8, smooth=False).run(0.4)
+    sliding = force(session.run(0.3))
+    assert sliding[0] == pytest.approx(0.4 * sliding[2], rel=0.05)
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_friction_holds_in_a_corner(delay):
+    wall = cube(1, 0.03, 0.015).replace("mass = 1", "fixed = true")
+    session = slowed(floor_of() + tool(BRICK, 0.015, scale=3) + wall, delay)
+    reach(session, (0.012, 0, -0.01))
+    before, after = force(reach(session, (0.012, 0.003, -0.01))[1]), force(session.run(1))
+    assert before[1] < -0.5
+    assert after == pytest.approx(before, abs=0.05)
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_a_held_body_has_its_weight_and_meets_the_floor(delay):
+    session = slowed(floor_of() + tool(height=0.015) + cube(0.1), delay)
+    session.held_down[0] = GRAB
+    session.run(0.2)
+    way, rest = reach(session, (0, 0, 0.02))
+    assert force(rest) == pytest.approx([0, 0, -0.981], abs=0.03)
+    arm = (session.place_of("cube") - session.place_of("tool"))[0]
+    assert rest.torque.mean(axis=0) == pytest.approx([0, 0.981 * arm, 0], abs=1e-3)
+    assert norm(way.force, axis=1).max() < 1.2
+    assert force(reach(session, (0, 0, -0.01))[1])[2] > 1
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_nothing_is_grabbed_from_afar(delay):
+    session = slowed(floor_of() + tool(height=0.015) + cube(0.1, x=0.045), delay)
+    session.held_down[0] = GRAB
+    session.move((0.018, 0, 0), 0.15).run(0.5)
+    assert session.engine.held[0] == -1
+
+
+@pytest.mark.parametrize("delay", [1, 3, 10])
+@pytest.mark.parametrize("grab", [0, GRAB])
+@pytest.mark.parametrize("mass", [0.005, 0.05])
+def test_a_body_on_a_spring_comes_to_rest_under_the_hand(delay, grab, mass):
+    session = slowed(floor_of() + tool(height=0.015, mass=mass) + cube(0.02, z=0.015) + SLIDER + "kp = 200\n", delay)
+    session.held_down[0] = grab
+    session.run(0.1)
+    _, rest = reach(session, (0.015, 0, 0), settle=0.3 + 0.25 * delay)
+    assert force(rest)[0] == pytest.approx(-200 * (session.place_of("cube")[0] - 0.022), rel=0.03)
+    assert force(rest)[0] < -1
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_a_magnet_pulls_where_the_grip_is_now(delay):
+    session = slowed(floor_of("effects.snap = { force = 1, range = 0.01 }") + tool(height=0.025), delay, scripted=True)
+    way = session.move((0, 0, -0.013), 0.2).run(0.25)
+    gaps = way.position[:, 2] + 0.015
+    assert way.rows["wanted"][:, 2] == pytest.approx(-np.clip(1 - gaps / 0.01, 0, 1), abs=0.06)
+
+
+def test_a_wall_that_is_found_late_is_eased_in():
+    session = Slowed(floor_of() + tool(height=0.02), itertools.chain([1] * 1010, itertools.repeat(300))).start()
+    way = session.move((0, 0, -0.02), 0.2).run(1.5)
+    assert way.force[-1, 2] == pytest.approx(session.model.couplings[0].stiffness * 0.01, rel=0.03)
+    assert np.abs(way.force[10:, 2] - way.force[:-10, 2]).max() < 1
+
+
+def test_the_force_carries_on_into_slow_motion_and_out_of_it():
+    spells = itertools.cycle([0] * 200 + [20] * 8 + [1] * 40)
+    session = Slowed(floor_of("stiffness = 200") + tool(), spells).start()
+    for depth in (0.01, 0.004):
+        session.hold((0, 0, -depth), duration=0.3)
+        assert session.run(0.8).rows["wanted"][:, 2] == pytest.approx(200 * depth, abs=0.05)
+
+
+def test_the_clutch_fades_the_force_in_real_time_and_gives_it_back():
+    session = slowed(floor_of("stiffness = 200") + tool(), 40, scripted=True)
+    session.hold((0, 0, -0.01), duration=0.3)
+    session.held_down[0] = CLUTCH
+    away = session.run(0.2), session.hold((0.01, 0, 0.01), settle=0.2)
+    session.held_down[0] = 0
+    forces = np.concatenate([seen.rows["wanted"][:, 2] for seen in (*away, session.run(0.5))])
+    assert (forces[199], forces[-1]) == pytest.approx((0, 2), abs=0.05)
+    assert np.abs(np.diff(forces)).max() < 0.05
