@@ -15,7 +15,7 @@ from hapticsim._errors import InputError, SimulationError
 from hapticsim.devices.bench import check_fault
 from hapticsim.devices.rig import Rig
 from hapticsim.devices.workspace import Workspace
-from hapticsim_bridge.guardian import CREATION_FLAGS, PROCESS_GROUP
+from hapticsim_bridge.guardian import CREATION_FLAGS
 
 _MARGIN = 1.15  # a steered hand stays this factor inside the workspace, for what it touches pushes it aside
 
@@ -29,12 +29,13 @@ class Mock:
         self._workspace = Workspace(rig)
         self._lock = threading.RLock()
         self._port = ""
-        # In a group of its own, Ctrl-C does not take the board away before the motors have been stopped.
+        # In a session of its own, Ctrl-C does not take the board away before the motors have been stopped. Linux also
+        # shares the processors out by session, and the mock's priority would leave this process a tenth of theirs.
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "hapticsim.devices.mock_process"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
-            process_group=PROCESS_GROUP,
+            start_new_session=True,
             creationflags=CREATION_FLAGS,
         )
         self._tell(rig=msgspec.to_builtins(rig), demo=demo, terminal=terminal)

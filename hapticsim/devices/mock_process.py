@@ -8,6 +8,7 @@ import queue
 import tempfile
 import threading
 import time
+from pathlib import Path
 from typing import IO, Any
 
 import msgspec
@@ -17,6 +18,7 @@ from hapticsim.devices.hand import demo, glide
 from hapticsim.devices.rig import Rig
 from hapticsim_bridge.cable import CableEnd, open_end
 
+_NICE = -10
 _IDLE = 0.002  # s between steps while the host is quiet
 _LONGEST_GAP = 0.005  # s; when this process is held up for longer, the hand is too
 _HAND_SPEED = 0.5  # m/s, and in radians of 30 mm, for a move with no duration
@@ -87,7 +89,8 @@ def main() -> None:
     if settings is None:
         return
     with contextlib.suppress(OSError, AttributeError):  # other programs cannot keep a real board waiting
-        os.nice(-10)
+        os.nice(_NICE)
+        Path("/proc/self/autogroup").write_text(str(_NICE))  # the same, against other sessions
     with tempfile.TemporaryDirectory(prefix="hapticsim-") as folder:
         end = open_end(folder, settings["terminal"])
         process = _MockProcess(msgspec.convert(settings["rig"], Rig), end, settings["demo"])

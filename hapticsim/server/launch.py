@@ -1,6 +1,7 @@
 """Starting a server: check the input, build the model, start the mocks, and wait until the loop is ready."""
 
 import contextlib
+import gc
 import os
 import sys
 
@@ -45,6 +46,7 @@ def serve(options: Options, loop: LoopProcess) -> None:
     with contextlib.ExitStack() as stack:
         launch = _Launch(options, loop, stack)
         supervisor = launch.start()
+        gc.freeze()  # a full collection would go through all of numba, and keep an emergency stop waiting
         stack.enter_context(on_ending_signal(supervisor.ask_to_stop))
         pressed = stack.enter_context(keyboard())
         launch.greet(supervisor.status.scheduling, has_keys=pressed is not None)
