@@ -36,6 +36,8 @@ class Inbox:
 
 
 class Loop:
+    _felt: Engine | LocalModel  # what the devices' effects read
+
     def __init__(self, setup: Setup, stage: Stage, devices: list[Device], inbox: Inbox, outbox: Outbox) -> None:
         self._setup, self._devices, self._inbox, self._outbox = setup, devices, inbox, outbox
         row = np.zeros(1, raw_row(len(devices)))
@@ -89,9 +91,7 @@ class Loop:
         if running:
             world.advance()
             if world.felt is not self._felt:
-                self._felt = world.felt
-                for device in devices:
-                    device.follow(self._felt)
+                self._follow(world.felt)
         else:
             wrenches[:] = 0.0
         self._stop_if_unsafe()
@@ -276,8 +276,13 @@ class Loop:
         for device in self._devices:
             device.stop(reason)
 
+    def _follow(self, felt: Engine | LocalModel) -> None:
+        self._felt = felt
+        for device in self._devices:
+            device.follow(felt)
+
     def _use_effects(self) -> None:
         stage = self._world.stage
-        self._felt: Engine | LocalModel = stage.engine
+        self._felt = stage.engine
         for i, device in enumerate(self._devices):
             device.use_effects(stage.effects if i < stage.tools else None, stage.engine, i)

@@ -83,7 +83,6 @@ class LoopMain:
         finally:
             for device in self._devices:
                 device.close()
-        self._finished = loop  # a step may still be running beside it, in memory that must stay mapped
         loop.finish()
 
     def _listen(self, orders: BinaryIO) -> None:
@@ -139,8 +138,7 @@ class LoopMain:
 
 
 def main() -> None:
-    process = LoopMain()  # kept until the exit, and its world with it
-    status = process.run()
+    status = LoopMain().run()
     with contextlib.suppress(OSError, ValueError):
         sys.stdout.flush()
     os._exit(status)  # the other threads are blocked in reads, or in a step

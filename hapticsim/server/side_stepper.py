@@ -35,6 +35,7 @@ class StepCall:
     """One step of an engine, as a C call."""
 
     def __init__(self, engine: Engine) -> None:
+        self._engine = engine  # so that its memory stays mapped
         self._interpreted = None if JIT_ENABLED else _CALL(lambda *_: engine.step())
         function = stages.address(STEP) if JIT_ENABLED else _address(self._interpreted)
         self.words = np.array([function, engine.address, jobs.TICKS, 1], np.int64)
@@ -46,11 +47,13 @@ class SideStepper:
         _lock(self._go, 1)
         self._words[_WAIT : _WAIT + 3] = _address(_lock), self._go, 1
         self._words[_CLOCK : _CLOCK + 3] = _clock_call(self._words[_TIME:].ctypes.data)
-        threading.Thread(target=_work, args=(self._words, sys.maxsize), daemon=True).start()
+        self._step: StepCall | None = None
+        # Through `self` the thread keeps what it steps alive, even while the process ends.
+        threading.Thread(target=lambda: _work(self._words, sys.maxsize), daemon=True).start()
 
     def begin(self, step: StepCall) -> None:
         """Leave the engine alone until there is a result."""
-        self._words[_STEP : _STEP + 4] = step.words
+        self._step, self._words[_STEP : _STEP + 4] = step, step.words
         self._begun += 1
         _unlock(self._go)
 
@@ -58,6 +61,7 @@ class SideStepper:
         """The fault and the cost in seconds, once the step has ended."""
         if _steps_done(self._words) < self._begun:
             return None
+        self._step = None
         return int(self._words[_FAULT]), int(self._words[_NANOSECONDS]) / 1e9
 
 

@@ -23,6 +23,8 @@ _EVENTS, _CONTROLS, _SNAPSHOT, _FRAME = map(int, (Record.EVENTS, Record.CONTROLS
 
 
 class World:
+    felt: Engine | LocalModel  # where the last wrenches came from
+
     def __init__(self, stage: Stage, row: Rows, outbox: Outbox, setup: Setup) -> None:
         self.tick = self.world_tick = self.revision = self.digest = self.fault = self._moved_at = 0
         self.stepping, self.step_cost, self.controller_cost = IN_TICK, 0.0, 0.0
@@ -116,10 +118,10 @@ class World:
 
     def _use(self, stage: Stage) -> None:
         self.stage, engine, tools = stage, stage.engine, stage.tools
-        self.felt: Engine | LocalModel = engine  # where the last wrenches came from
+        self.felt = engine
         self._is_heavy = stage.step_cost > _TOO_HEAVY / self._setup.rate  # whenever it is awake, as it is at first
         if self._is_heavy:
-            self._beside, self._run = True, 0
+            self._beside, self._run, self.step_cost = True, 0, stage.step_cost
         for name in ("simulated", "touch"):
             self._row[name] = 0
         self._row["held"], self._row["grip_in_scene"] = -1, (0, 0, 0, 1, 0, 0, 0)
