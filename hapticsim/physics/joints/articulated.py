@@ -10,36 +10,33 @@ from hapticsim.physics.base.vectors import Vec3, Vec6, dot
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.joints.ballast import with_ballast
 from hapticsim.physics.layout.model import BALL, NONE, Body
-from hapticsim.physics.layout.work import Island, Node
+from hapticsim.physics.layout.work import Island
 from hapticsim.physics.layout.world import World
-from hapticsim.physics.solver.blocks import add_outer, inverted, load, mix, plus, store, with_outer
+from hapticsim.physics.solver.blocks import NO_BLOCK, Six, inverted, mix, plus, store, summed, with_outer
 from hapticsim.physics.solver.rows import row_curvature
 
 
 @inlined
-def _load_inertia(world: World, index: int, origin: Vec3) -> None:
-    node, body, motion = world.nodes[index], world.bodies[index], world.motions[index]
+def _inertia(world: World, index: int, origin: Vec3) -> Six:
+    body, motion = world.bodies[index], world.motions[index]
     arm = motion.pose.pos - origin
     moment, inertia = arm * body.mass, motion.inertia
     x, y, z = Vec3(0.0, moment.z, -moment.y), Vec3(-moment.z, 0.0, moment.x), Vec3(moment.y, -moment.x, 0.0)
     around = dot(arm, moment)
-    store(
-        node.diagonal,
-        (
-            Vec6(X * body.mass, x),
-            Vec6(Y * body.mass, y),
-            Vec6(Z * body.mass, z),
-            Vec6(-x, inertia.x + (X * around - moment * arm.x)),
-            Vec6(-y, inertia.y + (Y * around - moment * arm.y)),
-            Vec6(-z, inertia.z + (Z * around - moment * arm.z)),
-        ),
+    return (
+        Vec6(X * body.mass, x),
+        Vec6(Y * body.mass, y),
+        Vec6(Z * body.mass, z),
+        Vec6(-x, inertia.x + (X * around - moment * arm.x)),
+        Vec6(-y, inertia.y + (Y * around - moment * arm.y)),
+        Vec6(-z, inertia.z + (Z * around - moment * arm.z)),
     )
 
 
 @inlined
 def _load_residual(world: World, index: int, origin: Vec3, started: bool) -> None:
     node, body, motion = world.nodes[index], world.bodies[index], world.motions[index]
-    arm = motion.pose.pos - origin
+    arm, node.branches = motion.pose.pos - origin, False
     node.residual = wrench_from(
         node.push - momentum(body, motion, node.solved - node.start) if started else node.push, arm
     )
@@ -53,43 +50,50 @@ def _load_residual(world: World, index: int, origin: Vec3, started: bool) -> Non
 
 
 @inlined
-def _free_axis(world: World, node: Node, joint: int, axis: int) -> tuple[Vec6, float]:
-    """What the link resists the axis with, and the change of its rate if the parent kept its own."""
+def _free_axis(world: World, joint: int, axis: int, six: Six, residual: Vec6) -> tuple[Six, Vec6, float]:
+    """What is left once the axis gives way, and the change of its rate if the parent kept its own."""
     work = world.joint_work[joint]
     motion = work.motions[axis]
-    resisted = mix(motion, load(node.diagonal))
-    inertia, impulse = power(motion, resisted) + work.diagonal[axis], power(motion, node.residual) + work.residual[axis]
+    resisted = mix(motion, six)
+    inertia, impulse = power(motion, resisted) + work.diagonal[axis], power(motion, residual) + work.residual[axis]
     inertia, impulse = with_ballast(world, joint, inertia, impulse)
     lightness = 1.0 / inertia
-    work.coupled[axis] = resisted * lightness
-    return resisted, impulse * lightness
-
-
-@kernel
-def _free_ball(world: World, node: Node, joint: int) -> None:
-    """Its last two axes."""
-    work = world.joint_work[joint]
-    for axis in range(2, 0, -1):
-        resisted, wanted = _free_axis(world, node, joint, axis)
-        add_outer(node.diagonal, -resisted, work.coupled[axis])
-        node.residual -= resisted * wanted
-        work.step += (Y if axis == 1 else Z) * wanted
+    coupled = work.coupled[axis] = resisted * lightness
+    return with_outer(six, -resisted, coupled), residual - coupled * impulse, impulse * lightness
 
 
 @inlined
-def _fold_link(world: World, index: int) -> None:
-    node, body = world.nodes[index], world.bodies[index]
-    work, dofs = world.joint_work[body.joint], world.joints[body.joint].dofs
-    work.step, resisted, coupled, wanted = ZERO, STILL, STILL, 0.0
-    if dofs > 1:
-        _free_ball(world, node, body.joint)
+def _fold_link(world: World, joint: int, six: Six, residual: Vec6) -> tuple[Six, Vec6]:
+    work, dofs, step = world.joint_work[joint], world.joints[joint].dofs, ZERO
+    for axis in range(dofs - 1, 0, -1):
+        six, residual, wanted = _free_axis(world, joint, axis, six, residual)
+        step += (Y if axis == 1 else Z) * wanted
     if dofs > 0:
-        resisted, wanted = _free_axis(world, node, body.joint, 0)
-        coupled, work.step = work.coupled[0], Vec3(wanted, work.step.y, work.step.z)
-    if body.parent != NONE:
-        parent = world.nodes[body.parent]
-        parent.residual += node.residual - resisted * wanted
-        store(parent.diagonal, with_outer(plus(parent.diagonal, load(node.diagonal)), -resisted, coupled))
+        six, residual, wanted = _free_axis(world, joint, 0, six, residual)
+        step += X * wanted
+    work.step = step
+    return six, residual
+
+
+@inlined
+def _fold_tree(world: World, first: int, end: int, origin: Vec3) -> Vec6:
+    """From the leaves in, and gives a floating root's step. Along a limb, what is handed on stays in registers."""
+    six, residual = NO_BLOCK, STILL
+    for rank in range(first, end):
+        index = world.order[rank]
+        node, body = world.nodes[index], world.bodies[index]
+        six, residual = summed(six, _inertia(world, index, origin)), residual + node.residual
+        if node.branches:
+            six = plus(node.diagonal, six)
+        if body.joint == NONE:
+            return mix(residual, inverted(six))
+        six, residual = _fold_link(world, body.joint, six, residual)
+        if rank + 1 < end and body.parent != world.order[rank + 1]:
+            parent = world.nodes[body.parent]
+            store(parent.diagonal, plus(parent.diagonal, six) if parent.branches else six)
+            parent.residual, parent.branches = parent.residual + residual, True
+            six, residual = NO_BLOCK, STILL
+    return STILL
 
 
 @inlined
@@ -115,7 +119,6 @@ def solve_tree(world: World, island: Island, started: bool) -> None:
     first, end = island.first, island.first + island.count
     origin = world.motions[world.order[end - 1]].pose.pos
     for rank in range(first, end):
-        _load_inertia(world, world.order[rank], origin)
         _load_residual(world, world.order[rank], origin, started)
     index = island.row
     while index != NONE:
@@ -124,15 +127,10 @@ def solve_tree(world: World, island: Island, started: bool) -> None:
         work.residual += X * row.impulse
         work.diagonal += X * row.curvature
         index = row.next
-    for rank in range(first, end):
-        if world.bodies[world.order[rank]].joint != NONE:
-            _fold_link(world, world.order[rank])
-    last, twist = NONE, STILL
+    last, twist = NONE, _fold_tree(world, first, end, origin)
     for rank in range(end - 1, first - 1, -1):
         index = world.order[rank]
         node, body = world.nodes[index], world.bodies[index]
-        if body.joint == NONE:
-            twist = mix(node.residual, inverted(load(node.diagonal)))
-        else:
+        if body.joint != NONE:
             twist = _unfold_link(world, body, twist if body.parent == last else world.nodes[body.parent].residual)
         last, node.residual, node.step = index, twist, twist_at(twist, world.motions[index].pose.pos - origin)

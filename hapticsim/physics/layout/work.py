@@ -33,6 +33,7 @@ class Node(Struct):
     explicit: bool  # an explicit integrator moves it in this tick
     refitted: bool
     loaded: bool
+    branches: bool  # a limb has left its inertia in `diagonal`
     restless: bool  # something drives it, so it may not sleep
     root: int  # for finding islands
     sink: float

@@ -7,6 +7,7 @@ from hapticsim.physics.base.vectors import Vec3, Vec6, dots, replaced, transpose
 from hapticsim.physics.layout.world import World
 
 Six = tuple[Vec6, Vec6, Vec6, Vec6, Vec6, Vec6]
+NO_BLOCK = (STILL, STILL, STILL, STILL, STILL, STILL)
 _ONES = Vec3(1.0, 1.0, 1.0)
 
 
@@ -21,9 +22,14 @@ def store(rows: Rows[Vec6], six: Six) -> None:
 
 
 @inlined
+def summed(first: Six, second: Six) -> Six:
+    a, b, c, d, e, f = second
+    return first[0] + a, first[1] + b, first[2] + c, first[3] + d, first[4] + e, first[5] + f
+
+
+@inlined
 def plus(rows: Rows[Vec6], six: Six) -> Six:
-    a, b, c, d, e, f = six
-    return rows[0] + a, rows[1] + b, rows[2] + c, rows[3] + d, rows[4] + e, rows[5] + f
+    return summed(load(rows), six)
 
 
 @inlined
@@ -43,7 +49,7 @@ def open_block(world: World, block: int) -> Rows[Vec6]:
     rows = world.blocks[block].rows
     if not world.used[block]:
         world.used[block] = True
-        store(rows, (STILL, STILL, STILL, STILL, STILL, STILL))
+        store(rows, NO_BLOCK)
     return rows
 
 
