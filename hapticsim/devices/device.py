@@ -14,7 +14,6 @@ from hapticsim.devices.effects import EffectPlayer, World, prepare_effects
 from hapticsim.devices.layout import SETUP, WORK, Floats, make_memory, make_setup
 from hapticsim.devices.record import ROW, Fault, Request, State
 from hapticsim.devices.rig import Rig
-from hapticsim.devices.stiffness import safe_damping
 from hapticsim_bridge.codec import RESTARTED, WATCHDOG
 from hapticsim_bridge.link import Address, Link, Stopper
 from hapticsim_bridge.port import Port
@@ -110,8 +109,7 @@ class Device:
         return wrench if self._effects is None else self._effects.add_to(wrench)
 
     def use_effects(self, table: EffectTable | None, world: World, tool: int) -> None:
-        most_viscosity = safe_damping(self.rig, self.rate)
-        self._effects = None if table is None else EffectPlayer(table, world, tool, self.rate, most_viscosity)
+        self._effects = None if table is None else EffectPlayer(table, world, tool, self.rig, self.rate)
 
     def follow(self, world: World) -> None:
         if self._effects is not None:

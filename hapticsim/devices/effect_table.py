@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hapticsim.devices.rig import Rig
-from hapticsim.devices.stiffness import safe_damping
+from hapticsim.devices.stiffness import safe_damping, safe_stiffness
 from hapticsim.scene import Scene
 from hapticsim.scene.description import Body, Floats, Piece
 from hapticsim.scene.effects import Effects, Region
@@ -50,13 +50,23 @@ class EffectTable:
     magnets: NDArray[Any]  # one for each piece of a body whose material snaps
     tools: tuple[ToolShape, ...]
 
-    def warnings(self, rig: Rig, rate: float) -> list[str]:
+    def regions_for(self, tool: int, most_stiffness: float) -> NDArray[Any]:
+        """With each snap and texture no steeper, at that tool's grip, than this many N/m."""
+        regions, most = self.regions.copy(), most_stiffness / self.tools[tool].scale
+        regions["snap"] = np.minimum(regions["snap"], most * regions["range"] / 4)
+        regions["texture"] = np.minimum(regions["texture"], most * regions["wavelength"] / (2 * np.pi))
+        return regions
+
+    def warnings(self, tool: int, rig: Rig, rate: float) -> list[str]:
         """About what this device cannot render as asked."""
         sources = np.concatenate([self.materials, self.regions])
         limits = [
             ("viscosity", sources["viscosity"].max(), safe_damping(rig, rate), "N s/m"),
             ("frequency", sources["frequency"].max(), MOST_FREQUENCY * rate, "Hz"),
         ]
+        lowered = self.regions_for(tool, safe_stiffness(rig, rate))
+        for key in ("snap", "texture"):
+            limits += [(key, asked, most, "N") for asked, most in zip(self.regions[key], lowered[key], strict=True)]
         return [
             f"an effect's {key} of {asked:g} {unit} is lowered to the {most:.3g} {unit} that {rig.name} can render "
             f"at {rate:g} Hz."

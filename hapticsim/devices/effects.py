@@ -10,6 +10,8 @@ from hapticsim._jit import entry, kernel
 from hapticsim.devices.effect_table import BOX, CAPSULE, CYLINDER, MOST_FREQUENCY, PLANE, SOURCE, EffectTable
 from hapticsim.devices.layout import Box, Floats, Record
 from hapticsim.devices.record import ATTACHED, CLUTCH
+from hapticsim.devices.rig import Rig
+from hapticsim.devices.stiffness import safe_damping, safe_stiffness
 
 Triple = tuple[float, float, float]
 
@@ -46,16 +48,17 @@ class World(Protocol):
 
 
 class EffectPlayer:
-    """The effects on one tool. A viscosity above `most_viscosity` would buzz, and is lowered to it."""
+    """The effects on one tool. What would buzz on the rig is lowered."""
 
-    def __init__(self, table: EffectTable, world: World, tool: int, rate: float, most_viscosity: float) -> None:
+    def __init__(self, table: EffectTable, world: World, tool: int, rig: Rig, rate: float) -> None:
         shape, box = table.tools[tool], np.zeros(1, _PLAYER)
         player = box[0]
         player.tool, player.body, player.scale, player.tick = tool, shape.body, shape.scale, world.tick
-        player.period, player.most_viscosity, player.decay = 1 / rate, most_viscosity, 1.0
+        player.period, player.most_viscosity, player.decay = 1 / rate, safe_damping(rig, rate), 1.0
         self._tool, self._total = tool, np.zeros(6)
         inside = np.ones(len(table.regions))  # starting in a region is not entering it
-        self._arguments = (box, table.materials, table.regions, table.magnets, shape.balls, inside)
+        regions = table.regions_for(tool, safe_stiffness(rig, rate))
+        self._arguments = (box, table.materials, regions, table.magnets, shape.balls, inside)
         self.follow(world)
 
     def follow(self, world: World) -> None:

@@ -13,6 +13,7 @@ from hapticsim.devices.connection import open_link
 from hapticsim.devices.effect_table import EffectTable
 from hapticsim.devices.mock import Mock
 from hapticsim.devices.rig import DEFAULT_RIG, Limits, Rig, load_rig
+from hapticsim.devices.stiffness import gain_warnings
 from hapticsim.recording.plan import Built
 from hapticsim.scene import Scene
 from hapticsim.server.options import MOCK, Options
@@ -82,6 +83,7 @@ def scene_warnings(built: Built, effects: EffectTable | None, slots: Sequence[Sl
     tools, warnings = built.scene.description.tools, built.warnings
     warnings += [f"tool {tool.name!r} has no --device, so it is held still" for tool in tools[len(slots) :]]
     warnings += [f"the scene has no [[tool]] for {slot.device}, so it feels nothing" for slot in slots[len(tools) :]]
-    for slot in slots[: len(tools)]:
-        warnings += effects.warnings(slot.rig, built.model.rate) if effects else []
+    for index, slot in enumerate(slots[: len(tools)]):
+        warnings += gain_warnings(built.scene.description, index, slot.rig, built.model.rate)
+        warnings += effects.warnings(index, slot.rig, built.model.rate) if effects else []
     return list(dict.fromkeys(warnings))

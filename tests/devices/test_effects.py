@@ -9,7 +9,7 @@ from devices.rigging import rig_named, with_strings
 from devices.touching import BALL, BRICK, Touching, floor_of, tool, wanted
 from hapticsim._errors import SceneError
 from hapticsim.devices.effect_table import build_effects
-from hapticsim.devices.stiffness import safe_damping
+from hapticsim.devices.stiffness import gain_warnings, safe_damping, safe_stiffness
 from hapticsim.scene import parse_scene
 from hapticsim.simulation import CLUTCH
 
@@ -99,7 +99,7 @@ def test_a_viscous_region_drags_inside_and_not_outside(place):
 def test_a_viscosity_that_would_buzz_is_lowered_with_a_warning_and_the_clutch_lifts_it():
     probe, most = Probe(region("viscosity = 1000", "")), safe_damping(RIG, 1000)
     assert probe.stroke((0.01, 0, 0), 0.2)[1][-1, 0] == pytest.approx(-0.05 * most, rel=0.02)
-    (warning,) = build_effects(probe.scene).warnings(RIG, 1000)
+    (warning,) = build_effects(probe.scene).warnings(0, RIG, 1000)
     assert "1000" in warning and f"{most:.3g}" in warning
     probe.held_down[0] = CLUTCH
     assert not probe.stroke((0, 0, 0), 0.2)[1].any()
@@ -136,3 +136,32 @@ def test_a_region_rings_on_entry_and_has_ridges():
 def test_bad_effects_are_refused(text, message):
     with pytest.raises(SceneError, match=message):
         parse_scene(text)
+
+
+@pytest.mark.parametrize(
+    ("effect", "steepness"),
+    [
+        ("snap = { force = 3, range = 0.002 }", 4 / 0.002),
+        ("texture = { amplitude = 1, wavelength = 0.001 }", 2 * math.pi / 0.001),
+    ],
+)
+def test_a_region_that_is_too_steep_is_lowered_and_does_not_buzz(effect, steepness):
+    session = Touching(region(effect, ""), scripted=False).start()
+    (warning,) = build_effects(session.scene).warnings(0, session.rig, 1000)
+    assert f"lowered to the {safe_stiffness(session.rig, 1000) / steepness:.3g} N" in warning
+    session.move((0.0004, 0, 0), 0.1).run(1)
+    assert np.ptp(session.run(0.3).force, axis=0).max() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("scene", "named"),
+    [
+        (floor_of("damping = 60") + tool(), ["the damping of 'floor', 60 N s/m"]),
+        (tool(damping=60, angular_stiffness=2), ["its damping, 60", "its angular_stiffness, 2"]),
+        (tool(angular_damping=1), ["its angular_damping, 1"]),
+        (floor_of("damping = 2") + tool(damping=2, angular_stiffness=0.05), []),
+    ],
+)
+def test_gains_that_would_buzz_get_a_warning(scene, named):
+    warnings = gain_warnings(parse_scene(scene).description, 0, rig_named(), 1000)
+    assert all(words in warning for words, warning in zip(named, warnings, strict=True))
