@@ -24,9 +24,9 @@ from hapticsim.physics.layout.world import INTERPRETED, WORLD_TYPE, Stage, World
 
 _SOURCES = {  # with roughly how many seconds each takes to compile
     layout.SHAPES: ("collision.shapes:collide_shapes", 10),
-    layout.SOLVE: ("solver.solve:solve", 10),
-    layout.COLLIDE: ("collision.narrow:find_contacts", 6),
-    layout.TOOLS: ("hand.tools:run_tools", 3),
+    layout.SOLVE: ("solver.solve:solve", 12),
+    layout.COLLIDE: ("collision.narrow:find_contacts", 7),
+    layout.TOOLS: ("hand.tools:run_tools", 7),
     layout.JOINTS: ("joints.trees:run_joints", 7),
     layout.REFERENCE: ("reference.solve:solve_reference", 4),
     layout.COMMAND: ("commands.dispatch:command", 4),

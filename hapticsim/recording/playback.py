@@ -108,7 +108,7 @@ class Playback:
         raise InputError(f"{self.source.name}: there is no scene in it, so name one with --scene")
 
     def _rewind(self) -> None:
-        self.tick = self.trial = self.revision = self._world_tick = 0
+        self.tick = self.trial = self.revision = self._world_tick = self._began_at = 0
         self.fault = ""
         self._messages = self.source.messages([TICKS, CHANGES] if self._other_scene else log_format.ENCODINGS)
         self._rows = np.empty(0, log_format.row_from_columns(self.source.header["columns"]))
@@ -142,6 +142,8 @@ class Playback:
             if not len(self._rows):
                 raise InputError(f"{self.source.name}: the log is damaged: ticks are missing after {self.tick}")
             count = min(len(self._rows), tick - self.tick)
+            skipped = self._rows[:count]
+            self._began_at = int(skipped["tick"][skipped["stepping"] != BUSY].max(initial=self._began_at))
             self.tick, self._rows = self.tick + count, self._rows[count:]
             self._apply_due()
 
@@ -173,7 +175,7 @@ class Playback:
     def _step(self) -> int:
         engine = self.engine
         fault = engine.step()
-        self._world_tick += 1
+        self._world_tick, self._began_at = self._world_tick + 1, self.tick
         while engine.pending_events:
             count = engine.take_events(self._event_rows)
             if self.events is not None:
@@ -184,7 +186,7 @@ class Playback:
         """The loop went on with its local model while this step ran. Here the step ends first."""
         fault = digest = 0
         if stepping == BEGUN:
-            self._local.capture(self.engine, grip, buttons)
+            self._local.capture(self.engine, grip, buttons, self.tick - self._began_at)
             digest = self.engine.digest()
             fault = self._step()
         self._local.step(grip, buttons)

@@ -190,6 +190,7 @@ class Tool:
     angular_stiffness: float | None = None  # N m/rad
     angular_damping: float | None = None
     feel_weight: bool = False
+    grabs: bool = True
     scale: float = 1.0  # metres in the scene for each metre of the grip
     offset: Vector = ORIGIN  # added to the grip's place in the scene
 

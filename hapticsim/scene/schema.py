@@ -229,6 +229,7 @@ class ToolSpec(Table, frozen=True, kw_only=True):
     angular_stiffness: NotNegative | None = None
     angular_damping: NotNegative | None = None
     feel_weight: bool = False
+    grabs: bool = True
     scale: Annotated[float, Meta(ge=1e-6, le=1e6)] = 1.0
     offset: Vector = ORIGIN
 

@@ -50,7 +50,7 @@ class Loop:
         self._world = World(stage, row, outbox, setup)
         self._waiting: deque[Batch] = deque()
         self._paused = self._halted = False
-        self._detached = False  # until the engine has seen it, so that it ties the tools to the grips afresh
+        self._detached = [False] * len(devices)  # until the engine has seen it, and so ties that tool afresh
         self._steps_left, self._step_orders = 0, list[int]()
         self._releases = self._parent_pulse = self._silent_looks = 0
         self._next_tidy = self._next_look = 0.0
@@ -81,9 +81,10 @@ class Loop:
         world.settle()
         self._take_orders(now)
         running = self._may_step()
-        mask = ~ATTACHED if self._detached else -1
         for i, device in enumerate(devices):
-            self._buttons[i] = buttons = (device.sense(self._grips[i]) | self._held[i]) & mask
+            buttons = device.sense(self._grips[i]) | self._held[i]
+            self._detached[i] = detached = self._detached[i] or not buttons & ATTACHED
+            self._buttons[i] = buttons & ~ATTACHED if detached else buttons
             if buttons & CLUTCH != self._clutches[i]:  # it switches the effects off and on
                 self._clutches[i] = buttons & CLUTCH
                 self._expect_step()
@@ -142,8 +143,8 @@ class Loop:
 
     def _end_tick(self) -> None:
         self._world.end_tick()
-        if self._detached and not self._paused and self._world.stepping != BUSY:
-            self._detached = False
+        if any(self._detached) and not self._paused and self._world.stepping != BUSY:
+            self._detached = [False] * len(self._devices)
         if self._steps_left:
             self._steps_left -= 1
             if not self._steps_left:
@@ -205,7 +206,7 @@ class Loop:
             self._expect_step()
         world.apply(batch)
         if batch.restarts and self._halted:
-            world.fault, self._halted, self._detached = 0, False, True
+            world.fault, self._halted, self._detached = 0, False, [True] * len(self._devices)
             self._outbox.notify(world.tick, "cleared")
         if world.stage is not before:
             self._inbox.spent.append(before)
@@ -248,7 +249,7 @@ class Loop:
     def _set_paused(self, paused: bool) -> None:
         self._end_steps()
         if paused != self._paused:
-            self._paused, self._detached = paused, True
+            self._paused, self._detached = paused, [True] * len(self._devices)
             self._expect_step()
             if not paused:
                 for device in self._devices:

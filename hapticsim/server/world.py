@@ -4,6 +4,7 @@ Beside the loop, the world runs in slow motion with the same time step, and the 
 contacts. Which of the two happened depends on the clock, so each row records it and a replay does the same.
 """
 
+import math
 from time import perf_counter
 
 from hapticsim.server import link
@@ -16,7 +17,7 @@ from hapticsim_client.log_format import BEGUN, BUSY, IN_TICK, Rows
 
 # As parts of a tick. One slow step may be the machine's doing; two in a row are the scene's.
 _TOO_HEAVY, _LIGHT_AGAIN = 0.7, 0.45
-_SLOW_STEPS, _LIGHT_SECONDS = 2, 0.5
+_SLOW_STEPS, _LIGHT_SECONDS, _PROMPT_STEPS = 2, 0.5, 3
 _SNAPSHOT_SECONDS, _SNAPSHOT_BYTES_A_SECOND = 2.0, 100_000
 _IDLE_STREAM_RATE = 60.0
 _EVENTS, _CONTROLS, _SNAPSHOT, _FRAME = map(int, (Record.EVENTS, Record.CONTROLS, Record.SNAPSHOT, Record.FRAME))
@@ -26,12 +27,12 @@ class World:
     felt: Engine | LocalModel  # where the last wrenches came from
 
     def __init__(self, stage: Stage, row: Rows, outbox: Outbox, setup: Setup) -> None:
-        self.tick = self.world_tick = self.revision = self.digest = self.fault = self._moved_at = 0
+        self.tick = self.world_tick = self.revision = self.digest = self.fault = self._moved_at = self._began_at = 0
         self.stepping, self.step_cost, self.controller_cost = IN_TICK, 0.0, 0.0
         self.settled = True  # no step is under way, so the engine may be read and changed
         self.stream_rate = setup.stream_rate
         self._row, self._outbox, self._setup = row, outbox, setup
-        self._side, self._beside, self._run = SideStepper(), False, 0
+        self._side, self._beside, self._run, self._prompt = SideStepper(), False, 0, 0
         self._cycle, self._next_streamed, self._next_logged, self._next_snapshot = 0, 0.0, 0.0, 0.0
         self._use(stage)
 
@@ -43,7 +44,10 @@ class World:
             self.world_tick += 1
             self._read_tools()
             self._report()
-            self._choose_place(self.step_cost < _LIGHT_AGAIN / self._setup.rate, _LIGHT_SECONDS * self._setup.rate)
+            # A tool's speed is the hand's times the ticks in a step, so the world moves back only after prompt ones.
+            self._prompt = self._prompt + 1 if self.tick == self._began_at else 0
+            steps = _LIGHT_SECONDS * self._setup.rate if self._prompt >= _PROMPT_STEPS else math.inf
+            self._choose_place(self.step_cost < _LIGHT_AGAIN / self._setup.rate, steps)
 
     def may_be_touched(self) -> bool:
         """After things have been moved, only the next step tells."""
@@ -78,7 +82,8 @@ class World:
     def advance(self) -> None:
         """From the row's grips and buttons to its simulated wrenches."""
         self.tick += 1
-        engine = self.stage.engine
+        engine, ticks = self.stage.engine, self.tick - self._began_at
+        self._began_at = self.tick if self.settled else self._began_at
         if self.settled and not self._beside:
             self._engine_grip[:], self._engine_buttons[:] = self._grip, self._buttons
             start = perf_counter()
@@ -88,7 +93,7 @@ class World:
             return
         self.stepping = BEGUN if self.settled else BUSY
         if self.settled:
-            self.stage.local.capture(engine, self._grip, self._buttons)
+            self.stage.local.capture(engine, self._grip, self._buttons, ticks)
         self.stage.local.step(self._grip, self._buttons)
         self._wrench[:], self.felt = self.stage.local.hand_wrench[: self.stage.tools], self.stage.local
 

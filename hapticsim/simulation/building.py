@@ -245,6 +245,7 @@ def _add_tools(
             "body": tool.body,
             "turns": coupling.dof == 6,
             "feel_weight": tool.feel_weight,
+            "grabs": tool.grabs,
             "scale": tool.scale,
         }
         tables.add("tools", fields | {name: getattr(coupling, name) for name in gains})

@@ -27,11 +27,14 @@ class LocalModel:
         tables = (world.grip, world.hand_wrench, world.grip_world, world.feel, world.pose)
         self.grip, self.hand_wrench, self.grip_world, self.touch, self.pose = (numbers(t.array) for t in tables)
 
-    def capture(self, engine: Engine, grip: Floats, buttons: NDArray[np.int64]) -> None:
-        """Take what is needed from the engine, and give it the first tools' inputs for a step in slow motion."""
+    def capture(self, engine: Engine, grip: Floats, buttons: NDArray[np.int64], ticks: int) -> None:
+        """Take what is needed from the engine, and give it the first tools' inputs for a step in slow motion.
+
+        `ticks` have passed since its last step began.
+        """
         self.pose[:] = engine.pose
         self._run(jobs.CAPTURE, engine.address)
-        engine.grip[: len(grip)], engine.buttons[: len(grip)] = grip, buttons | SLOWED
+        engine.grip[: len(grip)], engine.buttons[: len(grip)] = grip, buttons + SLOWED * ticks
 
     def step(self, grip: Floats, buttons: NDArray[np.int64]) -> None:
         self.grip[: len(grip)], self.buttons[: len(grip)] = grip, buttons

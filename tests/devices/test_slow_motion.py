@@ -85,6 +85,54 @@ def test_a_held_body_has_its_weight_and_meets_the_floor(delay):
 
 
 @pytest.mark.parametrize("delay", DELAYS)
+@pytest.mark.parametrize(("width", "scale"), [(0.15, 1), (0.03, 0.2)])
+def test_a_tool_that_is_wide_beside_its_grip_lies_still_on_the_floor(delay, width, scale):
+    plate = f'{{ type = "box", size = [{width}, {width}, {0.01 * scale}] }}'
+    session = slowed(floor_of("stiffness = 300") + tool(plate, 0.01 * scale, scale=scale), delay)
+    reach(session, (0, 0, -0.02), (0.1, 0, 0))
+    way, rest = reach(session, (0, 0.02, -0.02))
+    assert way.force[:, 2] == pytest.approx(300 * (-0.005 - rest.position[-1, 2]), rel=0.1)
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_grabbing_a_heavy_body_that_lies_on_the_floor_is_not_felt(delay):
+    session = slowed(floor_of() + tool(height=0.015) + cube(2, 0.0605, 0.05).replace("0.02", "0.1"), delay)
+    session.held_down[0] = GRAB
+    assert np.abs(session.run(1).rows["wanted"]).max() < 0.05
+    assert session.engine.held[0] == 2
+
+
+@pytest.mark.parametrize("delay", [1, 6, 20])
+def test_a_heavy_rod_hangs_from_the_grip(delay):
+    rod = '{ type = "capsule", radius = 0.004, length = 0.15, position = [0.075, 0, 0], orientation = [1, 0, 1, 0] }'
+    session = slowed(tool(rod, 0, 0.4, feel_weight="true"), delay)
+    _, rest = reach(session, (0, 0, 0.02), settle=1.5)
+    w, _, y, _ = session.place_of("tool")[3:]
+    assert rest.rows["wanted"][:, 2].mean() == pytest.approx(-0.4 * 9.81, rel=0.01)
+    assert rest.rows["wanted"][:, 4] == pytest.approx(0.4 * 9.81 * 0.075 * (w * w - y * y), rel=0.03)
+
+
+@pytest.mark.parametrize("delay", [3, 20])
+def test_a_marble_that_hits_the_tool_gives_only_its_own_momentum(delay):
+    marble = '[[body]]\nname = "marble"\nmass = 0.001\nposition = [0, 0, 1]\n' + f"shape = {BALL}\n"
+    session = Slowed("[world]\ngravity = [0, 0, 0]\n" + tool(BRICK, 0) + marble, itertools.repeat(delay)).start()
+    session.engine.set_body(1, [0, 0, 0.0315, 1, 0, 0, 0], [0, 0, -2, 0, 0, 0])
+    forces = session.run(0.1 * delay).rows["wanted"][:, 2]
+    assert session.engine.velocity[1, 2] > -0.1
+    assert 0.02 < -forces.min() < 0.001 * 2 * np.sqrt(session.model.couplings[0].stiffness / 0.051) * 1.2
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_a_grip_that_is_tied_afresh_inside_a_wall_feels_it_after_the_usual_time(delay):
+    session = slowed(floor_of("stiffness = 200") + tool(), delay, scripted=True)
+    session.hold((0, 0, -0.01), duration=0.3)
+    session.engine.reset()
+    forces = session.run(1).rows["wanted"][:, 2]
+    assert forces[100:200].max() < 0.4
+    assert forces[-1] == pytest.approx(2, abs=0.05)
+
+
+@pytest.mark.parametrize("delay", DELAYS)
 def test_nothing_is_grabbed_from_afar(delay):
     session = slowed(floor_of() + tool(height=0.015) + cube(0.1, x=0.045), delay)
     session.held_down[0] = GRAB

@@ -59,16 +59,18 @@ class Slowed(Touching):
 
     def __init__(self, scene, delays, **options):
         super().__init__(scene, **options)
-        self.local, self.delays, self._left = LocalModel(self.model), delays, 0
+        self.local, self.delays, self._left, self._took = LocalModel(self.model), delays, 0, 1
 
     def _step_world(self, grip, buttons):
         self._left = self._left or -next(self.delays)
         if self._left == 0:
+            self._took = 1
             self.device.follow(self.engine)
             return super()._step_world(grip, buttons)
         inputs = grip[None], np.array([buttons | self.held_down[0]])
         if self._left < 0:
-            self.local.capture(self.engine, *inputs)
+            self.local.capture(self.engine, *inputs, self._took)
+            self._took = -self._left
             assert not self.engine.step(), self.engine.fault_message()
         self._left = abs(self._left) - 1
         self.local.step(*inputs)

@@ -178,7 +178,7 @@ def test_the_local_model_continues_the_wall():
     engine = pressing(0.004)
     engine.step(1200)
     local, grip, buttons = LocalModel(engine.model), engine.grip.copy(), engine.buttons.copy()
-    local.capture(engine, grip, buttons)
+    local.capture(engine, grip, buttons, 1)
     for depth in (0.004, 0.006, 0.001, -0.003):
         grip[0, 2] = -depth
         for _ in range(100):

@@ -33,6 +33,7 @@ from hapticsim.physics.base.algebra import (
 from hapticsim.physics.base.vectors import Vec3, Vec6, cross, dot
 from hapticsim.physics.bodies import frame_position
 from hapticsim.physics.contact.pool import normal_of
+from hapticsim.physics.hand.grip import real_step
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.state import Contact
 from hapticsim.physics.layout.world import Feel, World, plain, spatial
@@ -99,7 +100,7 @@ def _soften(world: World, index: int, stretch: Vec3) -> None:
     compliance, state.viscosity = _touched_materials(world, index)
     force = inverse(state.compliance) @ stretch
     jump = norm(inverse(compliance) @ stretch - force)
-    share = smaller(1.0, SOFTENING * (1.0 + norm(force)) * world.dt / (jump + 1e-300))
+    share = smaller(1.0, SOFTENING * (1.0 + norm(force)) * real_step(world, index) / (jump + 1e-300))
     state.compliance = inverse(
         added(scaled(inverse(compliance), share), scaled(inverse(state.compliance), 1.0 - share))
     )

@@ -15,11 +15,17 @@ from hapticsim.physics.base.algebra import (
 from hapticsim.physics.base.vectors import Vec6
 from hapticsim.physics.bodies import frame_position
 from hapticsim.physics.layout.model import NONE
-from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB, SCRIPTED, Placement, World, plain, vector
+from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB, SCRIPTED, SLOWED, Placement, World, plain, vector
 
 GLIDE_TIME, SCRIPTED_GLIDE_TIME = 0.8, 0.2  # s
 FADE_TIME = 0.15  # s, of the force on the hand under the clutch
 GRAB_REACH = 3e-3  # m at the grip
+
+
+@kernel
+def real_step(world: World, index: int) -> float:
+    """How long a step lasts for the hand."""
+    return world.dt * max(world.buttons[index] // SLOWED, 1)
 
 
 @kernel
@@ -37,7 +43,7 @@ def follow_grip(world: World, index: int) -> None:
     attached = buttons & ATTACHED != 0
     turn = normalised(grip.pose.orientation) if tool.turns else UNTURNED
     position = tool.home_position + vector(grip.pose.position) * tool.scale + state.clutch_offset
-    state.presence = faded(state.presence, buttons, world.dt)
+    state.presence = faded(state.presence, buttons, real_step(world, index))
     if attached != state.attached:
         state.position, state.orientation = frame_position(body, motion), motion.orientation
         state.attached, state.presence = attached, 1.0 if attached and buttons & SCRIPTED else 0.0
@@ -56,13 +62,13 @@ def follow_grip(world: World, index: int) -> None:
             state.clutch_turn = normalised(compose(conjugate(turn), state.orientation))
         else:
             state.position, state.orientation = position, compose(turn, state.clutch_turn)
-            state.glide = larger(glide - world.dt / duration, 0.0)
+            state.glide = larger(glide - real_step(world, index) / duration, 0.0)
             twist = Vec6(vector(grip.twist.linear) * tool.scale, vector(grip.twist.angular) * int(tool.turns))
             world.grip_twists[index] = twist + Vec6(state.glide_offset, state.glide_turn) * pace
     world.grip_steps[index] = Vec6(state.position - was, rotation_of(compose(state.orientation, conjugate(was_turned))))
     state.clutched = attached and buttons & CLUTCH != 0
     world.grip_world[index] = Placement(plain(state.position), state.orientation)
-    if not buttons & GRAB:
+    if not (buttons & GRAB and tool.grabs):
         state.held = NONE
     elif state.held == NONE:
         world.nodes[tool.body].reach += GRAB_REACH * tool.scale

@@ -34,7 +34,7 @@ HOLD_SPEED, HOLD_SPIN = 0.25, 2.5  # m/s and rad/s
 @kernel
 def _grab_nearest(world: World, index: int) -> None:
     state, nearest, held = world.tool_states[index], -HUGE, NONE
-    if world.buttons[index] & SLOWED:  # contacts are then found much further ahead than a hand can reach
+    if world.buttons[index] >= SLOWED:  # contacts are then found much further ahead than a hand can reach
         nearest = -GRAB_REACH * world.tools[index].scale
     for number in range(world.live_count):
         contact = world.contacts[world.live[number]]
@@ -52,7 +52,7 @@ def _grab_nearest(world: World, index: int) -> None:
 def hold(world: World, index: int) -> None:
     """The body is tied to the tool just as they are, so grabbing moves nothing."""
     state, body = world.tool_states[index], world.tools[index].body
-    if state.held == NONE and world.buttons[index] & GRAB:
+    if state.held == NONE and world.buttons[index] & GRAB and world.tools[index].grabs:
         _grab_nearest(world, index)
     if state.held == NONE:
         return

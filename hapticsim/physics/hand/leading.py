@@ -8,22 +8,26 @@ from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import STILL, ZERO, smaller, twist_at
 from hapticsim.physics.base.vectors import Vec3, Vec6, dot
 from hapticsim.physics.bodies import surface_speed
-from hapticsim.physics.hand.surroundings import gather, offset_to, settle, strongest_plane
+from hapticsim.physics.hand.grip import real_step
+from hapticsim.physics.hand.settling import settle, strongest_plane
+from hapticsim.physics.hand.surroundings import gather, offset_to
 from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.world import World
 
-NEAR, FAR = 5e-3, 20e-3  # m at the grip: how far ahead contacts are looked for, at rest and at most
+NEAR, FAR = 5e-3, 20e-3  # m at the grip: the furthest that contacts are looked for, at rest and on the move
+QUICKEST = 5.0  # m/s² of a hand
 STEPS_AHEAD = 2.0  # the hand can be this far beyond the contacts that its local model has
 
 
 @kernel
 def look_ahead(world: World, index: int) -> None:
     tool = world.tools[index]
+    sudden = smaller(0.5 * QUICKEST * (STEPS_AHEAD * real_step(world, index)) ** 2, NEAR)
     for body in (tool.body, world.tool_states[index].held):
         if body != NONE:
             arm = world.motions[body].pose.pos - world.motions[tool.body].pose.pos
             travel = surface_speed(world.bodies[body], twist_at(world.grip_steps[index], arm))
-            world.nodes[body].reach += smaller(NEAR * tool.scale + STEPS_AHEAD * travel, FAR * tool.scale)
+            world.nodes[body].reach += smaller(sudden * tool.scale + STEPS_AHEAD * travel, FAR * tool.scale)
 
 
 @kernel

@@ -6,24 +6,27 @@ would shake the hand. `own` is the model's own small block, which has the same i
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import (
+    IDENTITY,
     STILL,
     UNTURNED,
     ZERO,
+    added,
     clamp,
     compose,
     conjugate,
-    inverse,
     larger,
     norm,
     normalised,
     rotation_of,
+    scaled,
     turn_by,
 )
 from hapticsim.physics.base.vectors import Vec6, dot
 from hapticsim.physics.bodies import frame_position
 from hapticsim.physics.hand.coupling import no_touch
 from hapticsim.physics.hand.grip import faded
-from hapticsim.physics.hand.surroundings import gather, offset_to, settle, strongest_plane
+from hapticsim.physics.hand.settling import load_on, settle, strongest_plane
+from hapticsim.physics.hand.surroundings import gather, offset_to
 from hapticsim.physics.layout.model import NONE, Tool
 from hapticsim.physics.layout.work import Local
 from hapticsim.physics.layout.world import (
@@ -59,24 +62,31 @@ def _move(tool: Tool, before: Placement, after: Placement) -> Vec6:
 
 
 @kernel
+def _in_scene(local: Local, offset: Vec6, scale: float) -> Placement:
+    near = local.near
+    return Placement(plain(near.origin + offset.linear * scale), compose(turn_by(offset.angular), near.orientation))
+
+
+@kernel
 def _pull(local: Local, tool: Tool, steps: float) -> Vec6:
     """Move the tool after the grip, and give the wrench on the hand."""
     local.place = settle(local.near, local.goal + local.ahead, local.place, steps)
     stretch = local.place - local.goal - local.ahead
     torque = stretch.angular * (tool.angular_stiffness * int(tool.turns))
-    return Vec6(inverse(local.near.compliance) @ stretch.linear, torque)
+    return Vec6(local.near.stiffness @ stretch.linear, torque)
 
 
 @kernel
 def capture(own: World, world: World, index: int) -> None:
     local, tool, state = own.locals[index], world.tools[index], world.tool_states[index]
-    own.tools[index], local.viscosity, stretch = tool, state.viscosity, local.place - local.goal
+    own.tools[index], was = tool, _in_scene(local, local.place, tool.scale)
+    local.lag = added(scaled(IDENTITY, tool.damping / tool.stiffness), state.compliance @ state.viscosity)
     gather(world, local.near, index, world.dt)
     local.goal = offset_to(local.near, state.position, state.orientation, tool.scale)
-    if local.started and world.buttons[index] & SLOWED and state.attached:
+    if local.started and world.buttons[index] >= SLOWED and state.attached:
         if not (world.buttons[index] | own.buttons[index]) & CLUTCH:
             local.goal += _move(tool, world.grip[index].pose, _last_grip(local))
-        local.place = local.goal + stretch
+        local.place = offset_to(local.near, vector(was.position), was.orientation, tool.scale)
     else:  # it takes over from the world
         motion, wrench = world.motions[tool.body], world.hand_wrench[index]
         local.place = offset_to(
@@ -99,9 +109,7 @@ def _describe_touch(own: World, index: int) -> Feel:
         return no_touch()
     plane, velocity, load = local.near.planes[strongest], vector(own.grip[index].twist.linear) * scale, 0.0
     for at in range(local.near.count):
-        load += dot(local.near.planes[at].force, local.near.planes[at].normal) * (
-            local.near.planes[at].body == plane.body
-        )
+        load += load_on(local.near.planes[at]) if local.near.planes[at].body == plane.body else 0.0
     closing = -dot(velocity, plane.normal)
     sliding = velocity + plane.normal * closing if plane.slipping else ZERO
     impact = larger(closing, 0.0) if own.feel[index].patches == 0.0 else 0.0
@@ -110,18 +118,12 @@ def _describe_touch(own: World, index: int) -> Feel:
 
 
 @kernel
-def _in_scene(local: Local, offset: Vec6, scale: float) -> Placement:
-    near = local.near
-    return Placement(plain(near.origin + offset.linear * scale), compose(turn_by(offset.angular), near.orientation))
-
-
-@kernel
 def step_local(own: World, index: int) -> None:
     local, tool, grip, buttons = own.locals[index], own.tools[index], own.grip[index], own.buttons[index]
     local.presence, local.ahead = faded(local.presence, buttons, own.dt), STILL
     if not buttons & CLUTCH:
         velocity, spin = vector(grip.twist.linear), vector(grip.twist.angular) * int(tool.turns)
-        linear = velocity * (tool.damping / tool.stiffness) + local.near.compliance @ (local.viscosity @ velocity)
+        linear = local.lag @ velocity
         local.ahead = Vec6(linear, spin * (tool.angular_damping / larger(tool.angular_stiffness, 1e-9)))
         local.goal += _move(tool, _last_grip(local), grip.pose)
     _keep_grip(local, grip.pose)

@@ -1,18 +1,19 @@
-"""Where a tool with no inertia comes to rest: on its spring, among the planes of its contacts, with friction."""
+"""A tool's spring, its weight and the planes of its contacts, taken from a world."""
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import (
     STILL,
     ZERO,
     Quat,
+    clamp,
     compose,
     conjugate,
+    inverse,
     larger,
     norm,
     rotation_of,
     turn_by,
     twist_at,
-    unit,
     velocity_at,
     wrench_from,
 )
@@ -26,15 +27,14 @@ from hapticsim.physics.layout.state import Contact, Pair
 from hapticsim.physics.layout.work import MAX_PLANES, Plane, Surroundings
 from hapticsim.physics.layout.world import World
 
-SWEEPS = 30
-SETTLED = 1e-5  # N
 SAME_NORMAL, SAME_POINT = 0.999, 5e-4  # a cosine, and m
+LEAST_HANGING = 1e-6  # N m/rad, for a tool that turns freely
 
 
 @kernel
 def _is_pinned(world: World, index: int) -> bool:
     body, held = world.tools[index].body, world.tool_states[index].held
-    pinned = world.bodies[body].jointed or world.tools[index].angular_stiffness == 0.0
+    pinned = world.bodies[body].jointed
     for servo in range(len(world.servos)):
         pinned |= world.servos[servo].body == body or world.servos[servo].body == held
     if held != NONE:
@@ -65,17 +65,26 @@ def _free_plane(near: Surroundings, normal: Vec3, arm: Vec3, gap: float) -> int:
 
 
 @kernel
-def _add_patch(world: World, near: Surroundings, pair: Pair, contact: Contact, is_a: bool, scale: float) -> None:
+def _travel(world: World, body: int, point: Vec3) -> Vec3:
+    return velocity_at(world.motions[body].twist, point - world.motions[body].pose.pos) * world.dt
+
+
+@kernel
+def _add_patch(world: World, near: Surroundings, pair: Pair, contact: Contact, is_a: bool, index: int) -> None:
     other = pair.b if is_a else pair.a
-    motion = world.motions[other]
+    own, scale = pair.a + pair.b - other, world.tools[index].scale
     normal, reached = normal_of(contact) * (1.0 if is_a else -1.0), dot(contact.lead, normal_of(contact))
     force = contact.force * ((1.0 if is_a else -1.0) / contact.count)  # a first guess
     for number in range(contact.count):
         flat = corner(contact, number)
         point = contact.origin + contact.frame.x * flat.y + contact.frame.y * flat.z
         arm = (point - near.origin) / scale
-        drift = velocity_at(motion.twist, point - motion.pose.pos) * (world.dt / scale)
+        drift = _travel(world, other, point) / scale
         gap = larger(-dot(contact.field, flat) - reached, 0.0) / scale - dot(normal, drift)
+        if gap < 0.0:  # the tool does not get out of a body's way: it goes on as it has been pushed
+            yielding = dot(normal, _travel(world, own, point)) / scale if contact.load > 0.0 else 0.0
+            excess = -gap - clamp(yielding, 0.0, -gap)
+            gap, drift = gap + excess, drift - normal * excess
         at = _free_plane(near, normal, arm, gap)
         if at != NONE:
             plane = near.planes[at]
@@ -87,12 +96,13 @@ def _add_patch(world: World, near: Surroundings, pair: Pair, contact: Contact, i
 
 
 @kernel
-def _weight(world: World, index: int, body: int) -> Vec6:
+def _add_weight(world: World, near: Surroundings, index: int, body: int) -> None:
     tool = world.tools[index]
     gravity = world.gravity * (world.bodies[body].mass if tool.feel_weight or body != tool.body else 0.0)
     arm = world.motions[body].pose.pos - frame_position(world.bodies[tool.body], world.motions[tool.body])
     wrench = wrench_from(applied_wrench(world, body) + Vec6(gravity, ZERO), arm)
-    return Vec6(wrench.linear, wrench.angular / tool.scale)
+    near.weight += Vec6(wrench.linear, wrench.angular / tool.scale)
+    near.hanging += norm(wrench.linear) * norm(arm) / tool.scale
 
 
 @kernel
@@ -101,75 +111,23 @@ def gather(world: World, near: Surroundings, index: int, age: float) -> None:
     tool, state = world.tools[index], world.tool_states[index]
     motion, origin = world.motions[tool.body], frame_position(world.bodies[tool.body], world.motions[tool.body])
     near.pinned, near.known, near.count, near.weight = _is_pinned(world, index), near.count, 0, STILL
-    near.compliance, near.turning = state.compliance, 1.0 / larger(tool.angular_stiffness, 1e-300)
+    near.stiffness, near.turning, near.hanging = inverse(state.compliance), tool.angular_stiffness, LEAST_HANGING
     back = STILL if near.pinned else twist_at(motion.twist, origin - motion.pose.pos) * -age
     near.origin, near.orientation = origin + back.linear, compose(turn_by(back.angular), motion.orientation)
     if near.pinned:
         return
-    near.weight = _weight(world, index, tool.body)
+    _add_weight(world, near, index, tool.body)
     if state.held != NONE:
-        near.weight += _weight(world, index, state.held)
+        _add_weight(world, near, index, state.held)
     for number in range(world.header[0].pairs):
         pair = world.pairs[number]
         has_a, has_b = pair.a == tool.body or pair.a == state.held, pair.b == tool.body or pair.b == state.held
         at = pair.first if has_a != has_b else NONE
         while at != NONE:
-            _add_patch(world, near, pair, world.contacts[at], has_a, tool.scale)
+            _add_patch(world, near, pair, world.contacts[at], has_a, index)
             at = world.contacts[at].next
 
 
 @kernel
 def offset_to(near: Surroundings, position: Vec3, orientation: Quat, scale: float) -> Vec6:
     return Vec6((position - near.origin) / scale, rotation_of(compose(orientation, conjugate(near.orientation))))
-
-
-@kernel
-def _yield_to(near: Surroundings, wrench: Vec6) -> Vec6:
-    return Vec6(near.compliance @ wrench.linear, wrench.angular * near.turning)
-
-
-@kernel
-def _pushed(near: Surroundings, plane: Plane, force: Vec3) -> Vec6:
-    return _yield_to(near, wrench_from(Vec6(force, ZERO), plane.arm))
-
-
-@kernel
-def _give(near: Surroundings, plane: Plane, direction: Vec3) -> float:
-    return dot(direction, velocity_at(_pushed(near, plane, direction), plane.arm))
-
-
-@kernel
-def settle(near: Surroundings, goal: Vec6, start: Vec6, steps: float) -> Vec6:
-    """By projected Gauss-Seidel. Friction holds the tool at `start`, carried on by what it touches for `steps`."""
-    if near.pinned:
-        return STILL
-    place = goal + _yield_to(near, near.weight)
-    for at in range(near.count):
-        place += _pushed(near, near.planes[at], near.planes[at].force)
-    for _ in range(SWEEPS):
-        change = 0.0
-        for at in range(near.count):
-            plane = near.planes[at]
-            normal, before = plane.normal, plane.force
-            depth = -plane.gap - dot(normal, velocity_at(place, plane.arm))
-            load = larger(dot(before, normal) + depth / _give(near, plane, normal), 0.0)
-            pressing = normal * (load - dot(before, normal))
-            slip = velocity_at(place + _pushed(near, plane, pressing) - start, plane.arm) - plane.drift * steps
-            slip -= normal * dot(slip, normal)
-            friction = before - normal * dot(before, normal) - slip / _give(near, plane, unit(slip))
-            plane.slipping = norm(friction) > plane.friction * load
-            plane.force = normal * load + (unit(friction) * (plane.friction * load) if plane.slipping else friction)
-            place += _pushed(near, plane, plane.force - before)
-            change = larger(change, norm(plane.force - before))
-        if change < SETTLED:
-            break
-    return place
-
-
-@kernel
-def strongest_plane(near: Surroundings) -> int:
-    strongest, most = NONE, 0.0
-    for at in range(near.count):
-        load = dot(near.planes[at].force, near.planes[at].normal)
-        strongest, most = (at, load) if load > most else (strongest, most)
-    return strongest

@@ -12,7 +12,7 @@ from hapticsim.physics.layout.world import ATTACHED, SLOWED, World, world_at
 
 @kernel
 def _is_slowed(world: World, index: int) -> bool:
-    return world.buttons[index] & (ATTACHED | SLOWED) == ATTACHED | SLOWED
+    return world.buttons[index] >= SLOWED and world.buttons[index] & ATTACHED != 0
 
 
 def run_tools(world: World, job: int, address: int) -> int:

@@ -186,6 +186,7 @@ class Tool(Struct):
     body: int
     turns: bool  # a grip with three degrees of freedom does not
     feel_weight: bool
+    grabs: bool
     scale: float
     stiffness: float
     damping: float

@@ -192,6 +192,7 @@ class Plane(Struct):
     arm: Vec3  # from the tool's frame to the point
     drift: Vec3  # how far the other body goes there in a step
     force: Vec3
+    pressing: Vec3  # the force if nothing bounded it
     gap: float
     friction: float
     body: int
@@ -202,11 +203,12 @@ class Plane(Struct):
 class Surroundings(Struct):
     """A tool with no inertia, on its spring among planes. Lengths are the grip's, and count from `origin`."""
 
-    compliance: Mat3
+    stiffness: Mat3
     weight: Vec6  # and any applied wrench
     origin: Vec3  # of the tool's frame, in the scene
     orientation: Quat
-    turning: float  # the spring's angular compliance
+    turning: float  # the spring's angular stiffness
+    hanging: float  # the most that the weight's torque changes for each radian
     pinned: bool  # more than planes holds the tool, so only the world can tell where it goes
     count: int
     known: int  # planes that it had before these were gathered
@@ -217,7 +219,7 @@ class Local(Struct):
     """What the hand needs to know of one tool while the world is busy."""
 
     near: Surroundings
-    viscosity: Mat3
+    lag: Mat3  # s: the damper over the spring
     goal: Vec6  # where the grip is
     ahead: Vec6  # how far beyond it the spring pulls to, which makes the damper
     place: Vec6  # where the tool is

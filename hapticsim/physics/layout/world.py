@@ -49,7 +49,7 @@ STEP, COLLIDE, SHAPES, SOLVE, JOINTS, TOOLS, EXPLICIT, REFERENCE, COMMAND, OVERL
 STAGES = 10
 ATTACHED, CLUTCH, GRAB = 1, 2, 4
 SCRIPTED = 8  # no hand is on the grip, so the force need not fade in
-SLOWED = 16  # the world runs in slow motion, and the hand feels a local model
+SLOWED = 256  # in slow motion, times the ticks that the last step took; the hand then feels a local model
 TOUCH, IMPACT, RELEASE = range(3)
 MAX_CLUSTERS = 64
 CONTACT_WORDS = 18  # of a contact in a frame, before its polygon
