@@ -12,6 +12,8 @@ from comparison.timing import race
 def measure(scene: Timed, entrants, repeats: int) -> dict:
     layout = scene.build()
     builders = {each.title: functools.partial(each, layout) for each in entrants}
+    # A mean forgives a tick that the machine has spoilt in every run. The second slowest tick does not.
+    repeats *= 3 if scene.statistic != "mean" and repeats > 1 else 1
     return race(builders, scene.ticks, repeats, lambda _, world: scene.outcome(layout, world))
 
 
