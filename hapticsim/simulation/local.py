@@ -34,7 +34,8 @@ class LocalModel:
         """
         self.pose[:] = engine.pose
         self._run(jobs.CAPTURE, engine.address)
-        engine.grip[: len(grip)], engine.buttons[: len(grip)] = grip, buttons + SLOWED * ticks
+        engine.grip[: len(grip)], engine.buttons[: len(grip)] = grip, buttons
+        engine.buttons[: len(grip)] += SLOWED * ticks
 
     def step(self, grip: Floats, buttons: NDArray[np.int64]) -> None:
         self.grip[: len(grip)], self.buttons[: len(grip)] = grip, buttons

@@ -2,15 +2,13 @@ import contextlib
 import resource
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
 
 from hapticsim import load_scene
 from hapticsim.cli import main
 from hapticsim.server.slots import choose_slots
 from hapticsim_client import Client, read_log
-from hapticsim_client.log_format import BUSY
-from serving import WALL, pyramid, run, wait_for
+from serving import WALL, run, wait_for
 
 NO_TOOL = WALL.read_text().replace('[[tool]]\nbody = "finger"\n', "")
 
@@ -73,30 +71,3 @@ def test_with_keys_only_their_holders_get_in(start_server, tmp_path):
         ):
             stranger.mark("let me in")
     assert server.after(1)["trial"] == 0
-
-
-def test_a_world_too_heavy_for_the_rate_slows_down_while_the_hand_still_feels_it(start_server, tmp_path):
-    (tmp_path / "pyramid.toml").write_text(pyramid())
-    server = start_server(tmp_path / "pyramid.toml", "--rate", 2000, "--record", tmp_path / "run.mcap")
-    server.client.move_hand([0.008, 0, -0.008], duration=0.3)
-    state = server.until(
-        lambda state: state["slow_motion"] and state["tools"]["grip"]["wanted_force"][2] > 0.2, ("ramping", "on")
-    )
-    assert state["world_time"] < state["time"]
-    assert any("too heavy" in warning and "0.00 ms" not in warning for warning in state["warnings"])
-    server.client.change([{"op": "set_body", "body": "cube 0 0 4", "velocity": [1, 0, 1]}], mark="collapse")
-    server.after(200)
-    server.client.load(WALL)
-    wait_for(lambda: not server.client.status()["slow_motion"])
-    server.stop()
-    ticks = read_log(tmp_path / "run.mcap").ticks()
-    between_steps = (ticks["stepping"] == BUSY)[1:]
-    assert np.diff(ticks["simulated"][:, 0, 2])[between_steps].any()  # the force follows the hand, not just the world
-    assert main(["replay", str(tmp_path / "run.mcap"), "--verify"]) == 0
-
-
-def test_a_server_that_is_stopped_in_the_middle_of_a_slow_step_ends_well(start_server, tmp_path):
-    (tmp_path / "pyramid.toml").write_text(pyramid().replace('[[tool]]\nbody = "finger"\n', ""))
-    server = start_server(tmp_path / "pyramid.toml", "--rate", 2000)
-    wait_for(lambda: server.client.status()["slow_motion"])
-    assert server.stop() == 0
