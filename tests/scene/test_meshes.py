@@ -10,7 +10,7 @@ from hapticsim import SceneError, Simulation
 from hapticsim.scene import Scene, load_scene
 from hapticsim.scene.geometry.hull import convex_hull, heights, is_sound
 from hapticsim.scene.mesh.decomposition import departure
-from hapticsim.scene.mesh.reading import Mesh
+from hapticsim.scene.mesh.reading import Mesh, read_mesh
 from hapticsim.scene.mesh.surface import is_inside
 
 SIZE = np.array([0.04, 0.06, 0.1])
@@ -253,3 +253,44 @@ def test_a_fixed_mesh_that_faces_inwards_is_both_a_room_and_a_block(load, start,
     sim = Simulation(load(remade(BOX, BOX.faces[:, ::-1]), body="fixed = true").edited({"add": {"body": ball}}))
     sim.step(400)
     assert sim.body("ball").position == pytest.approx([0, 0, rest], abs=1e-4)
+
+
+def polygon_file(kind, vertices, faces):
+    points, counted = [" ".join(map(str, vertex)) for vertex in vertices], [[len(face), *face] for face in faces]
+    if kind == "obj":  # with numbers that count from the end
+        lines = [f"v {point}" for point in points] + ["vn 0 0 1"]
+        return "\n".join(lines + ["f " + " ".join(f"{n - len(points)}//1" for n in face) for face in faces])
+    if kind == "ply":
+        head = f"ply\nformat ascii 1.0\nelement vertex {len(points)}\n" + "".join(
+            f"property float {a}\n" for a in "xyz"
+        )
+        head += f"element face {len(faces)}\nproperty list uchar int vertex_indices\nend_header"
+        return "\n".join([head, *points, *(" ".join(map(str, row)) for row in counted)])
+    lists = [" ".join(map(str, face)) for face in faces]
+    body = f"<vcount>{' '.join(str(len(face)) for face in faces)}</vcount><p>{' '.join(lists)}</p>"
+    body = body if kind == "polylist" else "".join(f"<p>{numbers}</p>" for numbers in lists)
+    axes = "".join(f'<param name="{axis}" type="float"/>' for axis in "XYZ")
+    return f"""<COLLADA xmlns="http://www.collada.org/2005/11/COLLADASchema" version="1.4.1"><library_geometries>
+<geometry id="g"><mesh><source id="s"><float_array id="a" count="{3 * len(points)}">{" ".join(points)}</float_array>
+<technique_common><accessor source="#a" count="{len(points)}" stride="3">{axes}</accessor></technique_common></source>
+<vertices id="v"><input semantic="POSITION" source="#s"/></vertices>
+<{kind} count="{len(faces)}"><input semantic="VERTEX" source="#v" offset="0"/>{body}</{kind}></mesh></geometry>
+</library_geometries><library_visual_scenes><visual_scene id="w"><node id="n"><instance_geometry url="#g"/></node>
+</visual_scene></library_visual_scenes><scene><instance_visual_scene url="#w"/></scene></COLLADA>"""
+
+
+@pytest.mark.parametrize("kind", ["obj", "ply", "polylist", "polygons"])
+@pytest.mark.parametrize("corners", [4, 5, 9, 33])
+def test_faces_that_are_not_convex_keep_their_notches(kind, corners):
+    dice, ring = np.random.default_rng(corners), np.arange(corners)
+    for _ in range(5):
+        star = dice.uniform(0.2, 1, corners) * np.exp(2j * np.pi * (ring + dice.uniform(-0.4, 0.4, corners)) / corners)
+        area, rim = (star.conj() * np.roll(star, -1)).imag.sum() / 2, np.abs(star - np.roll(star, -1)).sum()
+        turn = trimesh.transformations.random_rotation_matrix(dice.random(3))[:3, :3]
+        vertices = np.array([(point.real, point.imag, z) for z in (0, 0.1) for point in star]) @ turn.T
+        sides = np.column_stack([ring, np.roll(ring, -1), np.roll(ring, -1) + corners, ring + corners])
+        text = polygon_file(kind, vertices, [ring[::-1], ring + corners, *sides])
+        (found,) = read_mesh(text.encode(), kind if len(kind) == 3 else "dae", None)
+        prism = trimesh.Trimesh(found.vertices, found.faces)
+        assert (prism.area, prism.volume) == pytest.approx((2 * area + 0.1 * rim, 0.1 * area), rel=1e-5)
+        assert prism.is_watertight

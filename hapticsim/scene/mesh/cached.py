@@ -54,7 +54,7 @@ def _remembered(path: Path, request: MeshRequest, kind: type[T], make: Callable[
     if entry:
         with contextlib.suppress(OSError, zlib.error, msgspec.DecodeError):
             return msgspec.msgpack.decode(zlib.decompress(entry.read_bytes()), type=kind)
-    for module in ("scipy", "trimesh"):
+    for module in ("scipy", "trimesh", "mapbox_earcut"):
         import_extra(module, "mesh", "Reading a mesh", SceneError)
     made = make(data)
     if entry:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from hapticsim._errors import SceneError, import_extra
 from hapticsim.scene.description import Floats, Vector
+from hapticsim.scene.mesh.polygons import with_convex_faces
 from hapticsim.scene.toml_file import decode
 
 MAX_TRIANGLES = 2_000_000
@@ -42,7 +43,7 @@ def read_mesh(data: bytes, suffix: str, scale: Vector | None) -> list[Mesh]:
     try:
         with warnings.catch_warnings(), np.errstate(all="ignore"):
             warnings.simplefilter("ignore")
-            meshes = _objects(data, kind, stretch)
+            meshes = _objects(with_convex_faces(data, kind), kind, stretch)
     except SceneError:
         raise
     except Exception as problem:  # the readers raise whatever they trip over
