@@ -48,18 +48,17 @@ def batches(header: Message, messages: Messages) -> Iterator[Batch]:
     """There is always one, so that even a log with no ticks has columns."""
     row, trials = log_format.row_from_columns(header["columns"]), Trials()
     blocks: list[memoryview] = []
-    size, given = 0, False
+    size = 0
     for topic, _, value in messages:
         if topic == CHANGES:
             trials.add(value["changes"], value["tick"])
-        else:
+        elif len(value):
+            if size >= _BATCH:
+                yield trials.batch(header, np.frombuffer(b"".join(blocks), row))
+                blocks, size = [], 0
             blocks.append(value.view(np.uint8).data)
             size += len(value)
-        if size >= _BATCH:
-            yield trials.batch(header, np.frombuffer(b"".join(blocks), row))
-            blocks, size, given = [], 0, True
-    if size or not given:
-        yield trials.batch(header, np.frombuffer(b"".join(blocks), row))
+    yield trials.batch(header, np.frombuffer(b"".join(blocks), row), last=True)
 
 
 class Trials:
@@ -72,11 +71,13 @@ class Trials:
     def add(self, changes: list[Message], tick: int) -> None:
         self._waiting += log_format.markers(changes, tick, self._waiting[-1]["trial"] if self._waiting else self._trial)
 
-    def batch(self, header: Message, rows: Rows) -> Batch:
+    def batch(self, header: Message, rows: Rows, last: bool = False) -> Batch:
+        """The last also takes the markers of a tick that never ran, as when a paused run is stopped."""
         ticks = np.ascontiguousarray(rows["tick"])
         due = sum(marker["tick"] <= ticks[-1] for marker in self._waiting) if len(ticks) else 0
         markers, self._waiting = self._waiting[:due], self._waiting[due:]
         starts = [marker for marker in markers if marker["new_trial"]]
+        markers += self._waiting if last else []
         begun = np.searchsorted([marker["tick"] for marker in starts], ticks, side="right").astype(np.int32)
         labels = [self._label, *(marker["label"] for marker in starts)]
         numbers = {"tick": ticks, "time": ticks / header["rate"], "trial": begun + self._trial}
@@ -87,8 +88,8 @@ class Trials:
 
 def _marker_texts(markers: list[Message], ticks: NDArray[np.int64]) -> dict[str, Text]:
     by_tick: dict[int, list[Message]] = {}
-    for marker in markers:
-        by_tick.setdefault(marker["tick"], []).append(marker)
+    for marker in markers if len(ticks) else ():
+        by_tick.setdefault(min(marker["tick"], ticks[-1]), []).append(marker)
     codes, labels, data = np.zeros(len(ticks), np.int32), [""], [""]
     for tick, together in by_tick.items():
         if ticks[place := np.searchsorted(ticks, tick)] == tick:

@@ -80,6 +80,8 @@ def write_mcap(file: BinaryIO, header: Message, batches: Iterator[Batch]) -> Non
             while waiting and waiting[-1]["tick"] <= row[0]:
                 add(markers, _marker_message(waiting.pop(), header["rate"]))
             add(ticks, dict(zip(fields, row, strict=True)))
+        while waiting:
+            add(markers, _marker_message(waiting.pop(), header["rate"]))
     writer.finish()  # type: ignore[no-untyped-call]
 
 

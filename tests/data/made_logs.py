@@ -37,5 +37,7 @@ def write_log(path, rows, marks=None, tools=("grip",), rate=1000.0):
             for tick in sorted(set(marks or ()) & set(range(start + 1, start + 101))):
                 writer.add(log_format.CHANGES, tick, {"tick": tick, "changes": marks[tick]})
             writer.add(log_format.TICKS, start + 1, rows[start : start + 100])
+        if (tick := len(rows) + 1) in (marks or ()) and len(rows) % 100 == 0:  # sent while paused
+            writer.add(log_format.CHANGES, tick, {"tick": tick, "changes": marks[tick]})
         writer.finish()
     return path

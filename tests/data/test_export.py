@@ -42,6 +42,16 @@ def test_an_export_equals_the_dataframe_bit_for_bit(command, kind):
     assert json.loads(found["marker_data"][800]) == {"n": [1]}
 
 
+@pytest.mark.parametrize("ticks", [200, 4100])
+def test_a_marker_that_is_sent_after_the_last_tick_is_on_the_last_row(command, ticks):
+    marks = {1: [mark("first")], ticks + 1: [mark("answer", data={"said": "harder"})]}
+    last = read_log(write_log(Path("a.mcap"), blank_rows(ticks), marks)).to_dataframe().iloc[-1]
+    assert (last["tick"], last["trial"], last["marker"]) == (ticks, 1, "answer")
+    assert json.loads(last["marker_data"]) == {"said": "harder"}
+    command("export", "a.mcap", "--out", "b.mcap")
+    assert [json.loads(message.data)["tick"] for _, _, message in read_mcap("b.mcap", "/markers")] == [1, ticks + 1]
+
+
 def test_text_that_looks_like_a_formula_stays_text_and_numbers_stay_numbers(command):
     rows = blank_rows(len(FORMULAS))
     rows["delivered"][:, 0, :3] = -0.1, np.nan, -0.0
