@@ -137,6 +137,17 @@ def test_a_limit_holds_and_the_joint_reports_its_load():
     assert sim.joint("j").reaction_torque == pytest.approx([0, -0.1 * G * np.cos(0.3), 0], abs=1e-4)
 
 
+@pytest.mark.parametrize("kind", ["hinge", "slider"])
+@pytest.mark.parametrize("kp", [1e2, 1e4, 1e6, 1e9])
+def test_a_limit_holds_against_any_gain(kind, kp):
+    drive = {"limits": [-0.1, 0.1], "target": 0.6, "kp": kp, "kd": kp / 100}
+    sim = simulate(
+        ball("a", [0.05, 0, 0], mass=0.05), joints=[joint("j", kind, "world", "a", [0, 0, 0], [0, 1, 0], **drive)]
+    )
+    sim.step(1000)
+    assert sim.joint("j").position == pytest.approx(0.1, abs=1e-4)
+
+
 def test_a_joint_that_starts_beyond_its_limit_eases_back():
     sim = arm(limits=[-1, -0.2])
     for _ in range(100):

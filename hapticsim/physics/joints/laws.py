@@ -13,6 +13,7 @@ from hapticsim.physics.base.algebra import (
     compose,
     conjugate,
     frame_along,
+    larger,
     norm,
     rotation_of,
     smaller,
@@ -27,6 +28,7 @@ from hapticsim.physics.layout.world import World, is_powered, vector
 from hapticsim.physics.solver.rows import lock_row, new_row, pull, twist
 
 EASE_LINEAR, EASE_ANGULAR = 0.05, 0.5  # m/s and rad/s: the fastest that a joint is brought back inside its limits
+OUTDRIVE = 10.0  # s: at that speed a limit still holds a PD whose target is 1 m or 10 rad beyond it
 LOCK_LINEAR, LOCK_ANGULAR = 0.25, 2.5  # the same for a loop or a mimic that starts out of place
 
 
@@ -123,10 +125,9 @@ def _limit(world: World, index: int) -> None:
     sign = 1.0 if ahead - low < joint.high - ahead else -1.0
     depth = low - position if sign > 0.0 else position - joint.high
     lag = 2.0 * dt if depth > 0.0 else dt
-    gain, speed = (
-        joint.stiffness * dt * lag,
-        smaller(depth / lag, EASE_LINEAR if joint.kind == SLIDER else EASE_ANGULAR),
-    )
+    drive = world.gains[joint.index].kp if joint.max_effort >= HUGE else 0.0
+    gain = larger(joint.stiffness, drive * OUTDRIVE / dt) * dt * lag
+    speed = smaller(depth / lag, EASE_LINEAR if joint.kind == SLIDER else EASE_ANGULAR)
     row = _joint_row(world, index, direction, sign * gain * speed, gain, HUGE)
     row.low, row.high, row.rigid = 0.0 if sign > 0.0 else -HUGE, HUGE if sign > 0.0 else 0.0, True
 
