@@ -2,6 +2,7 @@
 
 import difflib
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -9,7 +10,7 @@ from hapticsim.recording.actions import Action, PlaceBody, PlaceJoint, ResetAll,
 from hapticsim.scene import Scene
 from hapticsim.scene.description import Body, Gains, Joint
 from hapticsim.scene.toml_file import suggest
-from hapticsim.simulation import GripDefaults, Model, build_model
+from hapticsim.simulation import GripDefaults, Model, Said, build_model
 from hapticsim_client import requests
 from hapticsim_client.requests import Change, RequestError
 
@@ -43,6 +44,7 @@ class Plan:
     built: Built  # the one given, unless a change edits or loads
     loaded: list[Scene]
     actions: list[Action]
+    said: Said | None  # None after a load, which keeps no state
 
     @property
     def restarts(self) -> bool:
@@ -54,8 +56,13 @@ def rebuilds(changes: Sequence[Change]) -> bool:
     return any(isinstance(change, requests.Edit | requests.Load) for change in changes)
 
 
-def plan_changes(changes: Sequence[Change], built: Built, load: Callable[[requests.Load], Scene]) -> Plan:
-    """Raises RequestError or SceneError."""
+def plan_changes(
+    changes: Sequence[Change],
+    built: Built,
+    load: Callable[[requests.Load], Scene],
+    finish: Callable[[Scene], Scene] = lambda scene: scene,
+) -> Plan:
+    """Raises RequestError or SceneError. `finish` has the last word on a scene that is edited or loaded."""
     scene, loaded = built.scene, []
     for change in changes:
         if isinstance(change, requests.Load):
@@ -63,8 +70,19 @@ def plan_changes(changes: Sequence[Change], built: Built, load: Callable[[reques
         elif isinstance(change, requests.Edit):
             scene = scene.edited({key: value for key, value in requests.as_message(change).items() if key != "op"})
     if rebuilds(changes):
-        built = built.replaced(scene)
-    return Plan(built, loaded, [action for change in changes for action in _actions(change, built)])
+        built = built.replaced(finish(scene))
+    actions = [action for change in changes for action in _actions(change, built)]
+    return Plan(built, loaded, actions, None if loaded else _said(changes))
+
+
+def _said(changes: Sequence[Change]) -> Said:
+    edits = [change for change in changes if isinstance(change, requests.Edit)]
+    keys: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for edit in edits:
+        for kind, tables in (("body", edit.body), ("joint", edit.joint)):
+            for name, values in tables.items():
+                keys[kind, name] |= {*values, *(f"servo.{key}" for key in values.get("servo") or ())}
+    return Said({name for edit in edits for name in edit.remove}, keys)
 
 
 def idle_materials(changes: Sequence[Change], scene: Scene) -> list[str]:

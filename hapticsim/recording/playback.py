@@ -9,7 +9,7 @@ import numpy as np
 from hapticsim._errors import InputError, SimulationError
 from hapticsim.recording.frames import named_events, named_frame
 from hapticsim.recording.held_edit import part_for
-from hapticsim.recording.plan import Built, plan_changes, rebuilds
+from hapticsim.recording.plan import Built, plan_changes
 from hapticsim.recording.sources import Source
 from hapticsim.scene import Scene
 from hapticsim.simulation import ENGINE_VERSION, EVENT_WORDS, Engine, GripDefaults, LocalModel
@@ -55,7 +55,7 @@ class Playback:
             grips = [GripDefaults(**grip) for grip in source.header["grips"]]
         except (KeyError, TypeError) as error:
             raise InputError(f"{source.name}: the log's header is damaged: {error}") from None
-        self.first = Built.of(scene.edited(part_for(edit, scene)) if edit else scene, self.rate, grips)
+        self.first = Built.of(self._with_edit(scene), self.rate, grips)
         self._rewind()
 
     def blocks(self) -> Iterator[Rows]:
@@ -101,6 +101,9 @@ class Playback:
     def snapshot(self) -> Message:
         out = np.empty(self.built.model.snapshot_bytes, np.uint8)
         return dict(self.built.model.read_snapshot(out[: self.engine.write_snapshot(out)]))
+
+    def _with_edit(self, scene: Scene) -> Scene:
+        return scene.edited(part_for(self._edit, scene)) if self._edit else scene
 
     def _logged_scene(self) -> Scene:
         for _, _, stored in self.source.messages([SCENE]):
@@ -208,14 +211,10 @@ class Playback:
     def _apply(self, tick: int, changes: list[Change]) -> None:
         if self._other_scene:
             changes = [change for change in changes if isinstance(change, _HAND_ONLY)]
-        plan = plan_changes(changes, self.built, lambda _: Scene.unpack(self._scenes.popleft()))
-        if self._edit and rebuilds(changes):  # only now is it known which names the scene has
-            changes += requests.parse_changes([{"op": "edit", **part_for(self._edit, plan.built.scene)}])
-            loaded = iter(plan.loaded)
-            plan = plan_changes(changes, self.built, lambda _: next(loaded))
+        plan = plan_changes(changes, self.built, lambda _: Scene.unpack(self._scenes.popleft()), self._with_edit)
         if plan.built is not self.built:
             engine = Engine(plan.built.model)
-            engine.adopt(self.engine, plan.built.model.mapping_from(self.built.model, keep_state=not plan.loaded))
+            engine.adopt(self.engine, plan.built.model.mapping_from(self.built.model, plan.said))
             self._use(plan.built, engine)
             self.revision += 1
         for action in plan.actions:

@@ -164,7 +164,7 @@ class Orders:
         try:
             started, old = time.monotonic(), self._presenter.built
             plan = plan_changes(job.changes, old, job.load)
-            job.stage = plan_stage(plan.built, plan.built.model.mapping_from(old.model, keep_state=not plan.loaded))
+            job.stage = plan_stage(plan.built, plan.built.model.mapping_from(old.model, plan.said))
             job.plan = plan
             if job.deadline is not None:
                 job.deadline += time.monotonic() - started

@@ -8,6 +8,7 @@ from hapticsim.simulation.couplings import GripDefaults
 from hapticsim.simulation.engine import ENGINE_VERSION, Engine
 from hapticsim.simulation.library import Simulation
 from hapticsim.simulation.local import LocalModel
+from hapticsim.simulation.mapping import Said
 from hapticsim.simulation.model import Model
 from hapticsim.simulation.reports import EVENT_WORDS
 
@@ -23,6 +24,7 @@ __all__ = [
     "GripDefaults",
     "LocalModel",
     "Model",
+    "Said",
     "Simulation",
     "build_model",
     "load_controller",

@@ -13,7 +13,9 @@ from hapticsim.scene.description import Description, Floats, Gains
 from hapticsim.simulation import reports
 from hapticsim.simulation.couplings import GripDefaults
 from hapticsim.simulation.linkage import physical_gains
-from hapticsim.simulation.mapping import mapping_between
+from hapticsim.simulation.mapping import Said, mapping_between
+
+_NOTHING_SAID = Said()
 
 
 @dataclass(frozen=True)
@@ -53,9 +55,9 @@ class Model:
     def physical_gains(self, joint: int, gains: Gains) -> tuple[float, float]:
         return physical_gains(gains, self.joint_loads[joint], self.rate)
 
-    def mapping_from(self, old: "Model", keep_state: bool = True) -> Floats:
+    def mapping_from(self, old: "Model", said: Said | None = _NOTHING_SAID) -> Floats:
         new_side = self.description, self.joint_order, self.couplings
-        return mapping_between(new_side, (old.description, old.joint_order, old.couplings), keep_state)
+        return mapping_between(new_side, (old.description, old.joint_order, old.couplings), said)
 
     def read_frame(self, words: Floats) -> dict[str, Any]:
         return reports.read_frame(self.description, self.counts, words)

@@ -321,6 +321,31 @@ def test_the_clutch_leaves_the_tool_where_it_is(server):
     assert server.after(100)["bodies"]["finger"]["position"] == pytest.approx(before, abs=0.002)
 
 
+@pytest.mark.parametrize(
+    "edits",
+    [
+        [{"body": {"cube": {"position": CUBE["position"]}}}],
+        [{"remove": ["cube"]}, {"add": {"body": [{"name": "cube", **CUBE}]}}],
+        [{"remove": ["cube"], "add": {"body": [{"name": "cube", **CUBE}]}}],
+    ],
+)
+def test_a_trial_that_repeats_the_last_one_gets_its_body_back_in_place(server, edits):
+    server.client.add_body("cube", **CUBE)
+    server.client.set_body("cube", position=[1, 1, 0.025])
+    kept = server.client.change([{"op": "edit", "body": {"cube": {"mass": 0.2}}}])
+    assert server.client.latest(after=kept)["bodies"]["cube"]["position"][:2] == pytest.approx([1, 1], abs=1e-3)
+    placed = server.client.change([{"op": "edit", **edit} for edit in edits])
+    assert server.client.latest(after=placed)["bodies"]["cube"]["position"][:2] == pytest.approx([0.2, 0], abs=1e-3)
+
+
+def test_an_edit_sets_a_target_even_to_what_the_scene_has_written(server):
+    server.client.request("load", toml=WEIGHTLESS + "target = 0\nfrequency = 20\ndamping_ratio = 1\n")
+    server.client.request("set_joint", joint="elbow", target=0.5)
+    assert server.after(300)["joints"]["elbow"]["position"] == pytest.approx(0.5, abs=1e-3)
+    server.client.request("edit", joint={"elbow": {"target": 0}})
+    assert server.after(300)["joints"]["elbow"]["position"] == pytest.approx(0, abs=1e-3)
+
+
 def test_a_grab_takes_the_touched_body(server):
     server.client.add_body(
         "coin", position=[0, 0, 0.002], mass=0.02, shape={"type": "box", "size": [0.03, 0.03, 0.004]}
