@@ -94,6 +94,42 @@ def test_a_tool_that_is_wide_beside_its_grip_lies_still_on_the_floor(delay, widt
     assert way.force[:, 2] == pytest.approx(300 * (-0.005 - rest.position[-1, 2]), rel=0.1)
 
 
+def block(name, size, position):
+    return (
+        f'[[body]]\nname = "{name}"\nfixed = true\nposition = {position}\nshape = {{ type = "box", size = {size} }}\n'
+    )
+
+
+def tiles(side, count):
+    places = (side * (np.array(place) - (count - 1) / 2) for place in np.ndindex(count, count))
+    return "".join(
+        block(f"tile {x} {y}", [side, side, 0.01], [x, y, -0.005]) for x, y in map(np.ndarray.tolist, places)
+    )
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_a_wall_is_felt_by_a_plate_that_lies_on_many_tiles(delay):
+    plate = tool('{ type = "box", size = [0.05, 0.05, 0.01] }', 0.007)
+    session = slowed(block("wall", [0.004, 0.2, 0.06], [0.032, 0, 0.0305]) + tiles(0.03, 3) + plate, delay)
+    reach(session, (0, 0, -0.008))
+    _, rest = reach(session, (0.025, 0, -0.008))
+    assert force(rest)[0] == pytest.approx(
+        -session.model.couplings[0].stiffness * (rest.position[-1, 0] - 0.005), rel=0.03
+    )
+
+
+@pytest.mark.parametrize("delay", DELAYS)
+def test_a_ball_feels_no_seams_and_meets_an_edge_where_it_is(delay):
+    session = slowed(tiles(0.01, 7) + tool(height=0.011), delay, scripted=True)
+    session.hold((-0.02, 0, -0.003), duration=0.5, settle=0.2)
+    lift = session.move((0.02, 0, -0.003), 0.4).run(0.5).rows["wanted"][:, 2]
+    assert lift == pytest.approx(0.002 * session.model.couplings[0].stiffness, abs=0.2)
+    session = slowed(block("step", [0.02] * 3, [0.023, 0, 0.01]) + tool(height=0.023), delay)
+    way = session.move((0.02, 0, 0), 0.4).run(0.5)
+    felt = way.position[np.argmax(way.rows["wanted"][:, 0] < -0.2), 0]
+    assert felt == pytest.approx(0.013 - np.sqrt(0.01**2 - 0.003**2), abs=1e-3)
+
+
 @pytest.mark.parametrize("delay", DELAYS)
 def test_grabbing_a_heavy_body_that_lies_on_the_floor_is_not_felt(delay):
     session = slowed(floor_of() + tool(height=0.015) + cube(2, 0.0605, 0.05).replace("0.02", "0.1"), delay)

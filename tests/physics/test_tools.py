@@ -186,6 +186,18 @@ def test_the_local_model_continues_the_wall():
         assert local.hand_wrench[0, :3] == pytest.approx([0, 0, 500 * max(depth, 0)], abs=2e-3)
 
 
+@pytest.mark.parametrize("above", [-0.005, 0.001, 0.003, 0.007])
+@pytest.mark.parametrize("gap", [0, 0.002])
+def test_a_still_ball_grabs_a_box_by_its_edge_too(above, gap):
+    away = np.sqrt((0.01 + gap) ** 2 - max(above, 0) ** 2)
+    near = box("near", [0.01 + away, 0, 0.01], 0.02)
+    sim = simulate(FLOOR, ball("a", [0, 0, 0.02 + above], 0.01), near, tools=[{"body": "a"}])
+    sim.tool().grab = True
+    sim.step(5)
+    move(sim, np.array([0, 0, 0.03]), 300)
+    assert sim.body("near").position[2] > 0.02
+
+
 def test_a_heavy_tool_does_not_ring_in_free_space():
     sim = simulate(box("a", [0, 0, 0], mass=0.2), tools=[{"body": "a", "stiffness": 500, "damping": 1.5}])
     steady = move(sim, np.array([0.05, 0, 0]), 500)

@@ -1,6 +1,6 @@
 """The stage that finds contacts: from bodies to pairs, to pairs of pieces, to patches."""
 
-from hapticsim._jit import kernel
+from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import (
     HUGE,
     ONES,
@@ -29,11 +29,12 @@ from hapticsim.physics.collision.sweep import clear_touch, is_deep, led, look_fu
 from hapticsim.physics.contact.corners import peak
 from hapticsim.physics.contact.events import end_touch
 from hapticsim.physics.contact.pool import drop_unseen, keep, mark_live, normal_of
-from hapticsim.physics.layout.model import BOX, NONE, PLANE, SPHERE
+from hapticsim.physics.layout.model import BOX, NONE, PLANE, SPHERE, Body
 from hapticsim.physics.layout.state import Pair
-from hapticsim.physics.layout.world import OVERLAP, SHAPES, World, run
+from hapticsim.physics.layout.world import GRAB, OVERLAP, SHAPES, SLOWED, World, run
 
 GRAZE = 5e-5  # m: a step this low, such as a seam between flush surfaces, is passed over
+SLOW_SKIM = 5e-4  # m
 SPARE = 0.05  # of the thinner body
 RECHECK = 64  # ticks between looks at two links that have overlapped from the start
 
@@ -140,6 +141,16 @@ def _overlaps(world: World, pair: Pair) -> bool:
     return False
 
 
+@inlined
+def _skim(world: World, tool: int, other: Body) -> float:
+    """An edge is mostly left out until a ball is about to meet it. A tool may need to know of it sooner."""
+    if tool == NONE:
+        return HUGE
+    if world.buttons[tool] & GRAB and world.tool_states[tool].held == NONE and other.moves:
+        return -HUGE
+    return SLOW_SKIM if world.buttons[tool] >= SLOWED else HUGE
+
+
 @kernel
 def _collide_pair(world: World, index: int, margin: float) -> None:
     pair, query = world.pairs[index], world.query
@@ -151,6 +162,7 @@ def _collide_pair(world: World, index: int, margin: float) -> None:
     if pair.first == NONE and not simple:
         query.margin = 2.0 * margin + SPARE * smaller(first.thickness, second.thickness)
     query.pair, query.needed, query.gap, live = index, margin, query.margin, world.live_count
+    query.skim = smaller(_skim(world, first.tool, second), _skim(world, second.tool, first))
     if simple:
         query.axis, query.gap = pair.axis, HUGE
         _collide_pieces(world, pair, first.first_piece, second.first_piece)

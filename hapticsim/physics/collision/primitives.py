@@ -85,7 +85,9 @@ def sphere_on_box(query: Query, touch: Touch, centre: Vec3, radius: float, box: 
     if not touch.on_face and not query.loaded:
         travel = (-query.travel if touch.flipped else query.travel) @ box.rot
         closing = highest(-travel * with_signs(ONES, local), ZERO)
-        touch.passes = largest(excess - closing) >= radius - query.graze
+        for face in range(3):
+            parted = excess[face] - closing[face] >= radius - query.graze
+            touch.passes |= parted and excess[face] < radius + query.skim
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 from hapticsim._jit import kernel
 from hapticsim.physics.base.algebra import (
+    HUGE,
     STILL,
     ZERO,
     Quat,
@@ -12,6 +13,7 @@ from hapticsim.physics.base.algebra import (
     larger,
     norm,
     rotation_of,
+    smaller,
     turn_by,
     twist_at,
     velocity_at,
@@ -28,6 +30,9 @@ from hapticsim.physics.layout.work import MAX_PLANES, Plane, Surroundings
 from hapticsim.physics.layout.world import World
 
 SAME_NORMAL, SAME_POINT = 0.999, 5e-4  # a cosine, and m
+LEVEL, OUT_OF_REACH = 5e-5, 1.0  # m
+LEVER = 0.1  # m between two points that counts as much as a radian between their normals
+CLOSE = 2e-3  # m of gap that halves what a plane counts for
 LEAST_HANGING = 1e-6  # N m/rad, for a tool that turns freely
 
 
@@ -50,18 +55,32 @@ def _is_same(plane: Plane, normal: Vec3, arm: Vec3) -> bool:
 
 
 @kernel
-def _free_plane(near: Surroundings, normal: Vec3, arm: Vec3, gap: float) -> int:
-    """Of two planes that say the same, or when the list is full, the nearer is kept."""
-    furthest = 0
+def _worth(near: Surroundings, own: int, normal: Vec3, arm: Vec3, gap: float) -> float:
+    """How much a plane says that no other does, and less if it is far away."""
+    least = HUGE
     for at in range(near.count):
         plane = near.planes[at]
-        if _is_same(plane, normal, arm):
-            return at if gap < plane.gap else NONE
-        furthest = at if plane.gap > near.planes[furthest].gap else furthest
-    if near.count == MAX_PLANES:
-        return furthest if gap < near.planes[furthest].gap else NONE
-    near.count += 1
-    return near.count - 1
+        beside, turned = cross(plane.arm - arm, normal), plane.normal - normal
+        nearer = larger(plane.gap - gap, 0.0) / CLOSE
+        if at != own:
+            least = smaller(least, dot(beside, beside) + (dot(turned, turned) + nearer * nearer) * LEVER**2)
+    return least / (1.0 + larger(gap, 0.0) / CLOSE) ** 2
+
+
+@kernel
+def _free_plane(near: Surroundings, normal: Vec3, arm: Vec3, gap: float) -> int:
+    """Of two planes that say the same, the nearer is kept. A full list drops the one that says least."""
+    for at in range(near.count):
+        if _is_same(near.planes[at], normal, arm):
+            return at if gap < near.planes[at].gap else NONE
+    if near.count < MAX_PLANES:
+        near.count += 1
+        return near.count - 1
+    dropped, least = NONE, _worth(near, NONE, normal, arm, gap)
+    for at in range(near.count):
+        worth = _worth(near, at, near.planes[at].normal, near.planes[at].arm, near.planes[at].gap)
+        dropped, least = (at, worth) if worth < least else (dropped, least)
+    return dropped
 
 
 @kernel
@@ -92,7 +111,18 @@ def _add_patch(world: World, near: Surroundings, pair: Pair, contact: Contact, i
             plane.force = plane.force if at < near.known and _is_same(plane, normal, arm) else force
             plane.normal, plane.arm, plane.drift, plane.gap = normal, arm, drift, gap
             plane.friction, plane.slipping = pair.mix.dynamic_friction, False
-            plane.body, plane.material = other, world.bodies[other].material
+            plane.body, plane.material, plane.lone = other, world.bodies[other].material, contact.count == 1
+
+
+@kernel
+def _hide_seams(near: Surroundings) -> None:
+    """A ball cannot reach what lies behind a plane that it is on, though the plane there would trip it."""
+    for under in range(near.count):
+        floor = near.planes[under]
+        for at in range(near.count if floor.lone and floor.gap < SAME_POINT else 0):
+            plane = near.planes[at]
+            if plane.lone and plane.gap > floor.gap and dot(plane.arm - floor.arm, floor.normal) < LEVEL:
+                plane.gap, plane.force = OUT_OF_REACH, ZERO
 
 
 @kernel
@@ -126,6 +156,7 @@ def gather(world: World, near: Surroundings, index: int, age: float) -> None:
         while at != NONE:
             _add_patch(world, near, pair, world.contacts[at], has_a, index)
             at = world.contacts[at].next
+    _hide_seams(near)
 
 
 @kernel

@@ -197,6 +197,7 @@ class Plane(Struct):
     friction: float
     body: int
     material: int
+    lone: bool  # its patch is this one point
     slipping: bool
 
 
@@ -280,6 +281,7 @@ class Query(Struct):
     needed: float  # m: how near a footprint must be to become a contact
     gap: float  # m: the least that has been seen
     graze: float
+    skim: float  # m: a ball that clears a box's face by more does not pass its edge unseen
     known: bool  # they had a contact in the last tick
     loaded: bool  # they bore a load in the last tick
 
