@@ -64,6 +64,10 @@ def press(server):
     return server.until(lambda state: is_still(state) and load(state) > 0.55)
 
 
+def wait_for_the_hand_to_return(server):
+    server.until(lambda state: is_still(state) and math.hypot(*state["tools"]["grip"]["position"]) < 0.001)
+
+
 def logged(server, tick):
     wait_for(lambda: len(read_log(server.log)) > tick)
     return read_log(server.log).ticks()
@@ -312,7 +316,7 @@ def test_latest_is_the_newest_after_a_pause(server):
 
 
 def test_the_clutch_leaves_the_tool_where_it_is(server):
-    server.until(lambda state: is_still(state) and abs(state["tools"]["grip"]["position"][2]) < 0.001)
+    wait_for_the_hand_to_return(server)
     server.client.clutch()
     before = server.after(50)["bodies"]["finger"]["position"]
     server.client.move_hand([0, 0.015, 0], duration=0.1)
@@ -347,6 +351,7 @@ def test_an_edit_sets_a_target_even_to_what_the_scene_has_written(server):
 
 
 def test_a_grab_takes_the_touched_body(server):
+    wait_for_the_hand_to_return(server)  # or it might flick the coin away
     server.client.add_body(
         "coin", position=[0, 0, 0.002], mass=0.02, shape={"type": "box", "size": [0.03, 0.03, 0.004]}
     )
