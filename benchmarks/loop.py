@@ -133,6 +133,10 @@ def heavy(folder, seconds):
     rows = read_log(folder / "run.mcap").ticks()[first:]
     print(f"lost {ours:.3f} %, empty loop {empty:.3f} %; the world ran at {np.ptp(rows['world_tick']) / len(rows):.0%}")
     print(f"the tool touched in {np.mean(rows['touch'][:, 0, 0] > 0):.0%} of the ticks")
+    forces, last = rows["delivered"][:, 0, :3], rows["grip"][-2000:, 0, :3]
+    peak, step = (np.linalg.norm(values, axis=1).max() for values in (forces, forces[10:] - forces[:-10]))
+    print(f"the force reached {peak:.2f} N, and changed by at most {step:.2f} N in ten ticks")
+    print(f"in the last 2 s the hand moved {np.ptp(last, axis=0).max() * 1e3:.2f} mm")
     replayed = run("replay", folder / "run.mcap", "--verify")
     print(replayed.stdout + replayed.stderr, end="")
 
