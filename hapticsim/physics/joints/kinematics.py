@@ -5,6 +5,7 @@ import math
 from hapticsim._jit import inlined, kernel
 from hapticsim.physics.base.algebra import (
     STILL,
+    UNTURNED,
     ZERO,
     Mat3,
     Pose,
@@ -76,10 +77,13 @@ def place_links(world: World, listed: Rows[int], count: int) -> None:
     for number in range(0, count, 4):
         second, third, fourth = min(number + 1, count - 1), min(number + 2, count - 1), min(number + 3, count - 1)
         _halve_angles(world, listed[number], listed[second], listed[third], listed[fourth])
+    last, orientation = NONE, UNTURNED  # along a limb, the parent's result is still in a register
     for number in range(count):
-        index = listed[number]
-        turn = _turn_in_parent(joints[index], states[index].position, world.joint_work[index])
-        motions[joints[index].child].orientation = compose(motions[joints[index].parent].orientation, turn)
+        index, joint = listed[number], joints[listed[number]]
+        if joint.parent != last:
+            orientation = motions[joint.parent].orientation
+        orientation = compose(orientation, _turn_in_parent(joint, states[index].position, world.joint_work[index]))
+        last, motions[joint.child].orientation = joint.child, orientation
     for number in range(count):
         child = motions[joints[listed[number]].child]
         child.pose = Pose(matrix(child.orientation), child.pose.pos)
@@ -87,11 +91,14 @@ def place_links(world: World, listed: Rows[int], count: int) -> None:
         joint = joints[listed[number]]
         _hang_link(world, joint, states[listed[number]])
         turn_inertia(world.bodies[joint.child], motions[joint.child])
+    last, twist = NONE, STILL
     for number in range(count):
         joint, state = joints[listed[number]], states[listed[number]]
         parent, child = motions[joint.parent], motions[joint.child]
-        carried = twist_at(parent.twist, child.pose.pos - parent.pose.pos)
-        child.twist = carried + _relative_twist(joint, state, state.rate)
+        if joint.parent != last:
+            twist = parent.twist
+        twist = twist_at(twist, child.pose.pos - parent.pose.pos) + _relative_twist(joint, state, state.rate)
+        last, child.twist = joint.child, twist
 
 
 @inlined

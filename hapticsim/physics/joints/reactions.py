@@ -1,7 +1,7 @@
 """The wrench that each joint carries, by Newton-Euler from the leaves inwards."""
 
 from hapticsim._jit import kernel
-from hapticsim.physics.base.algebra import ZERO, wrench_from
+from hapticsim.physics.base.algebra import STILL, ZERO, wrench_from
 from hapticsim.physics.base.vectors import Vec6, cross
 from hapticsim.physics.bodies import momentum
 from hapticsim.physics.layout.model import NONE
@@ -34,6 +34,24 @@ def _subtract_rows(world: World, first: int, end: int) -> None:
 
 
 @kernel
+def _sum_inwards(world: World) -> None:
+    """Along a limb, what a link hands to its parent stays in a register."""
+    handed = STILL
+    for index in range(world.tree_joints - 1, -1, -1):
+        joint, state = world.joints[index], world.joint_states[index]
+        if world.nodes[joint.child].active or not world.bodies[joint.child].moves:
+            wrench, at = world.nodes[joint.child].residual + handed, world.motions[joint.child].pose.pos
+            state.reaction = wrench_from(wrench, at - state.anchor)
+        else:
+            wrench, at = state.reaction, state.anchor
+        handed = wrench_from(wrench, at - world.motions[joint.parent].pose.pos)
+        if index == 0 or world.joints[index - 1].child != joint.parent:
+            if world.bodies[joint.parent].joint != NONE:
+                world.nodes[joint.parent].residual += handed
+            handed = STILL
+
+
+@kernel
 def find_reactions(world: World) -> None:
     """Each node's `residual` is used for the wrench that its own joint must supply."""
     rate = 1.0 / world.dt
@@ -56,12 +74,4 @@ def find_reactions(world: World) -> None:
             state = world.joint_states[index]
             state.reaction = wrench_from(wrench, world.motions[on].pose.pos - state.anchor)
     _subtract_rows(world, own_rows, world.row_count)
-    for index in range(world.tree_joints - 1, -1, -1):
-        joint, state = world.joints[index], world.joint_states[index]
-        if world.nodes[joint.child].active or not world.bodies[joint.child].moves:
-            wrench, at = world.nodes[joint.child].residual, world.motions[joint.child].pose.pos
-            state.reaction = wrench_from(wrench, at - state.anchor)
-        else:
-            wrench, at = state.reaction, state.anchor
-        if world.bodies[joint.parent].joint != NONE:
-            world.nodes[joint.parent].residual += wrench_from(wrench, at - world.motions[joint.parent].pose.pos)
+    _sum_inwards(world)
