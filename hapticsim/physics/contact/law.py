@@ -43,6 +43,7 @@ SAME_CORNER = 1e-5  # m: a corner that is further from touching was not pressed,
 SLIDING = 1e-3  # m/s: surfaces that meet faster than this start with dynamic friction
 STUCK = 1e100
 TILTS = Vec3(0.0, 1.0, 1.0)
+IN_CACHE = 16  # contacts, with their terms, that fit the processor's nearest cache
 
 
 @inlined
@@ -241,9 +242,11 @@ def _start_friction(world: World, term: Term, contact: Contact) -> None:
 @kernel
 def start_terms(world: World) -> None:
     """In three short passes, so that the processor can overlap one contact's chain of results with the next one's."""
-    for index in range(world.live_count):
-        _place_term(world, world.terms[index], world.live[index])
-    for index in range(world.live_count):
-        _find_centre(world.terms[index], world.contacts[world.live[index]])
-    for index in range(world.live_count):
-        _start_friction(world, world.terms[index], world.contacts[world.live[index]])
+    for first in range(0, world.live_count, IN_CACHE):
+        end = min(first + IN_CACHE, world.live_count)
+        for index in range(first, end):
+            _place_term(world, world.terms[index], world.live[index])
+        for index in range(first, end):
+            _find_centre(world.terms[index], world.contacts[world.live[index]])
+        for index in range(first, end):
+            _start_friction(world, world.terms[index], world.contacts[world.live[index]])
