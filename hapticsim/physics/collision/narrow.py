@@ -31,7 +31,7 @@ from hapticsim.physics.contact.events import end_touch
 from hapticsim.physics.contact.pool import drop_unseen, keep, mark_live, normal_of
 from hapticsim.physics.layout.model import BOX, NONE, PLANE, SPHERE, Body
 from hapticsim.physics.layout.state import Pair
-from hapticsim.physics.layout.world import GRAB, OVERLAP, SHAPES, SLOWED, World, run
+from hapticsim.physics.layout.world import OVERLAP, SHAPES, SLOWED, World, is_grabbing, run
 
 GRAZE = 5e-5  # m: a step this low, such as a seam between flush surfaces, is passed over
 SLOW_SKIM = 5e-4  # m
@@ -146,7 +146,7 @@ def _skim(world: World, tool: int, other: Body) -> float:
     """An edge is mostly left out until a ball is about to meet it. A tool may need to know of it sooner."""
     if tool == NONE:
         return HUGE
-    if world.buttons[tool] & GRAB and world.tool_states[tool].held == NONE and other.moves:
+    if is_grabbing(world, tool) and world.tool_states[tool].held == NONE and other.moves:
         return -HUGE
     return SLOW_SKIM if world.buttons[tool] >= SLOWED else HUGE
 

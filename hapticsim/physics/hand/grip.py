@@ -15,7 +15,17 @@ from hapticsim.physics.base.algebra import (
 from hapticsim.physics.base.vectors import Vec6
 from hapticsim.physics.bodies import frame_position
 from hapticsim.physics.layout.model import NONE
-from hapticsim.physics.layout.world import ATTACHED, CLUTCH, GRAB, SCRIPTED, SLOWED, Placement, World, plain, vector
+from hapticsim.physics.layout.world import (
+    ATTACHED,
+    CLUTCH,
+    SCRIPTED,
+    SLOWED,
+    Placement,
+    World,
+    is_grabbing,
+    plain,
+    vector,
+)
 
 GLIDE_TIME, SCRIPTED_GLIDE_TIME = 0.8, 0.2  # s
 FADE_TIME = 0.15  # s, of the force on the hand under the clutch
@@ -68,7 +78,7 @@ def follow_grip(world: World, index: int) -> None:
     world.grip_steps[index] = Vec6(state.position - was, rotation_of(compose(state.orientation, conjugate(was_turned))))
     state.clutched = attached and buttons & CLUTCH != 0
     world.grip_world[index] = Placement(plain(state.position), state.orientation)
-    if not (buttons & GRAB and tool.grabs):
+    if not is_grabbing(world, index):
         state.held = NONE
     elif state.held == NONE:
         world.nodes[tool.body].reach += GRAB_REACH * tool.scale

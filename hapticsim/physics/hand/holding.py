@@ -23,7 +23,7 @@ from hapticsim.physics.contact.corners import peak
 from hapticsim.physics.hand.coupling import side_of_tool
 from hapticsim.physics.hand.grip import GRAB_REACH
 from hapticsim.physics.layout.model import NONE
-from hapticsim.physics.layout.world import GRAB, SLOWED, Pd, World, vector
+from hapticsim.physics.layout.world import SLOWED, Pd, World, is_grabbing, vector
 from hapticsim.physics.solver.rows import lock_row, new_row, pull, twist
 
 HOLD_RATIO = 100.0  # k dt² / m
@@ -52,7 +52,7 @@ def _grab_nearest(world: World, index: int) -> None:
 def hold(world: World, index: int) -> None:
     """The body is tied to the tool just as they are, so grabbing moves nothing."""
     state, body = world.tool_states[index], world.tools[index].body
-    if state.held == NONE and world.buttons[index] & GRAB and world.tools[index].grabs:
+    if state.held == NONE and is_grabbing(world, index):
         _grab_nearest(world, index)
     if state.held == NONE:
         return

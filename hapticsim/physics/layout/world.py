@@ -275,6 +275,11 @@ def is_powered(world: World, joint: Joint) -> bool:
     return (abs(effort.x) + abs(effort.y)) + (abs(effort.z) + (gains.kp + gains.kd)) != 0.0
 
 
+@inlined
+def is_grabbing(world: World, tool: int) -> bool:
+    return world.buttons[tool] & GRAB != 0 and world.tools[tool].grabs
+
+
 @kernel
 def vector(triple: Triple) -> Vec3:
     return Vec3(triple.x, triple.y, triple.z)
