@@ -9,10 +9,11 @@ import numpy as np
 from hapticsim.physics.layout.jobs import KEEP_CONTACTS, KEEP_GAINS, KEEP_STATE, KEEP_TARGET
 from hapticsim.physics.layout.model import NONE
 from hapticsim.scene.description import WORLD, Body, Description, Floats, Joint
+from hapticsim.scene.schema import GainsSpec
 from hapticsim.simulation.couplings import GripDefaults
 
 Side = tuple[Description, list[int], list[GripDefaults]]  # with the engine's order of joints, and the couplings
-_GAINS = ("kp", "kd", "K", "B", "frequency", "damping_ratio", "angular")
+_GAINS = (*GainsSpec.__struct_fields__, "angular")
 
 
 @dataclasses.dataclass(frozen=True)

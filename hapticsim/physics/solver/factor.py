@@ -13,6 +13,7 @@ from hapticsim.physics.layout.model import NONE
 from hapticsim.physics.layout.work import Island
 from hapticsim.physics.layout.world import World
 from hapticsim.physics.solver.blocks import (
+    NO_BLOCK,
     accumulate,
     add_outer,
     flipped,
@@ -57,7 +58,7 @@ def _eliminate_free(world: World, body: int) -> None:
                     target -= 1
                 cursors[earlier - first] = target
                 between = world.blocks[target].rows
-                six = load(between) if used[target] else (STILL, STILL, STILL, STILL, STILL, STILL)
+                six = load(between) if used[target] else NO_BLOCK
                 used[target] = True
                 store(between, less_product(six, world.blocks[earlier].rows, solved))
 

@@ -12,10 +12,8 @@ from numpy.typing import NDArray
 
 from hapticsim.scene.description import Floats
 
-Indices = NDArray[np.int64]
 
-
-def _concave_cuts(vertices: Floats, faces: Sequence[Any]) -> Iterator[tuple[int, Indices]]:
+def _concave_cuts(vertices: Floats, faces: Sequence[Any]) -> Iterator[tuple[int, NDArray[np.int64]]]:
     """The number of each face whose fan would fold over, and triangles for it, by place in the face."""
     sizes = np.fromiter(map(len, faces), np.int64, len(faces))
     for size in np.unique(sizes[sizes > 3]):
@@ -61,17 +59,20 @@ def _recut_dae(data: bytes) -> bytes:
 
     if not re.search(rb"<polygons\b|<vcount>[\s3]*[^\s3<]|<vcount>[^<]*33", data):
         return data
-    document = collada.Collada(io.BytesIO(data), ignore=[collada.common.DaeError])
+    document, changed = collada.Collada(io.BytesIO(data), ignore=[collada.common.DaeError]), False
     for shape in (shape for geometry in document.geometries for shape in geometry.primitives):
         if isinstance(shape, collada.polylist.Polylist) and len(shape.index):
             rows, faces = (np.split(table, shape.polyends[:-1]) for table in (shape.index, shape.vertex_index))
             if cuts := _recut(shape.vertex, faces, rows):
                 _rewrite(shape.xmlnode, [np.array(face) for at, row in enumerate(rows) for face in cuts.get(at, [row])])
+                changed = True
+    if not changed:
+        return data
     document.xmlnode.write(out := io.BytesIO())
     return out.getvalue()
 
 
-def _rewrite(element: Any, faces: list[Indices]) -> None:
+def _rewrite(element: Any, faces: list[NDArray[np.int64]]) -> None:
     """As a <polylist>, whether it was that or <polygons>."""
     space = element.tag[: element.tag.find("}") + 1]
     element.tag = f"{space}polylist"
